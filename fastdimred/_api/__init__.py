@@ -1,0 +1,1 @@
+"""The top floor: public classes that validate, delegate and publish attributes."""

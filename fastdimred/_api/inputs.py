@@ -1,0 +1,190 @@
+"""From data as users hold it to checked arrays, with errors that name the columns."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import validate_data
+
+from fastdimred._data.matrix import Matrix, UnusableColumns
+from fastdimred._data.storage import host_array, is_storage, wrap
+from fastdimred._types import Array, Floats
+
+
+def read_matrix(X: Any, name: str = "X") -> Matrix:
+    """Wrap X, without copying where it is a numeric array. Its values are checked in their pass."""
+    if is_storage(X):
+        return wrap(X)
+    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+        X = _from_frame(X, name)
+    elif isinstance(X, np.ma.MaskedArray):
+        X = X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X.data
+    values = X if isinstance(X, np.ndarray) else np.asarray(X)
+    if values.ndim == 2 and values.dtype.kind in "OUSTmM":
+        source = np.asarray(X, dtype=object) if isinstance(X, list | tuple) else values
+        if text := [j for j, column in enumerate(source.T) if not _holds_numbers(column)]:
+            raise _not_numeric(name, text, None)
+        values = source.astype(np.float64)
+    if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
+        check_array(values, input_name=name)  # raises scikit-learn's familiar message
+    return wrap(np.asarray(values))
+
+
+def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:
+    """Set, or else check, `n_features_in_` and `feature_names_in_`; return the names or None."""
+    named = X if hasattr(X, "columns") else np.broadcast_to(0, (1, matrix.shape[1]))
+    validate_data(estimator, named, reset=reset, skip_check_array=True)
+    return getattr(estimator, "feature_names_in_", None)
+
+
+def _holds_numbers(column: Array) -> bool:
+    return column.dtype == object and not any(isinstance(value, str | bytes) for value in column)
+
+
+def _from_frame(frame: Any, name: str) -> Array:
+    if not hasattr(frame, "iloc"):  # polars
+        usable = [t.is_numeric() or t.to_python() is bool for t in frame.dtypes]
+        if not all(usable):
+            raise _not_numeric(name, np.flatnonzero(np.logical_not(usable)), frame.columns)
+        return frame.to_numpy()
+    dtypes = frame.dtypes.to_numpy()
+    kinds = set(dtypes)
+    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc":
+        return frame.to_numpy()
+    others = (j for j, dtype in enumerate(dtypes) if dtype.kind not in "biuf")
+    text = [j for j in others if dtypes[j].kind != "O" or not _numeric_series(frame.iloc[:, j])]
+    if text:
+        raise _not_numeric(name, text, frame.columns)
+    return frame.to_numpy(np.float64, na_value=np.nan)
+
+
+def _numeric_series(series: Any) -> bool:
+    return _holds_numbers(series.to_numpy(object))
+
+
+def _not_numeric(name: str, columns: Any, names: Any) -> ValueError:
+    first = repr(names[int(columns[0])]) if names is not None else "'colour'"
+    return ValueError(
+        f"{name} has text, categories or dates in {describe_columns(columns, names)}, where numbers "
+        "are needed. Drop or convert them. To select a categorical column as one unit, dummy-code "
+        f"it as a group:\n    dummies = pandas.get_dummies(X[{first}], prefix={first})\n"
+        f"    X = X.drop(columns={first}).join(dummies)\n"
+        f"    feature_groups={{{first}: list(dummies.columns)}}"
+    )
+
+
+def describe_columns(columns: Sequence[int] | Array, names: Any) -> str:
+    shown = [str(j) if names is None else repr(names[int(j)]) for j in columns[:10]]
+    more = f" and {len(columns) - 10:,} more" if len(columns) > 10 else ""
+    return f"column{'s' * (len(columns) > 1)} {', '.join(shown)}{more}"
+
+
+@contextmanager
+def naming_columns(X: Matrix, names: Any, name: str = "X") -> Iterator[None]:
+    """Turn the data floor's complaint about some columns into an error that a user can act on."""
+    try:
+        yield
+    except UnusableColumns as error:
+        where = describe_columns(error.columns, names)
+        missing, infinite = X.take(error.columns[:10]).faults()
+        if missing or infinite:
+            what = " and ".join(["NaN"] * missing + ["infinity"] * infinite)
+            message = (
+                f"Input {name} contains {what} in {where}. Drop those rows or columns, or impute "
+                "the values, as sklearn.impute.SimpleImputer does."
+            )
+        else:
+            message = (
+                f"Input {name} varies by more than 1e140, or by less than 1e-140, in {where}, so "
+                "squares leave the range of float64. Multiply by a constant first."
+            )
+        raise ValueError(message) from None
+
+
+def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
+    array = host_array(values)
+    if array.ndim == 0 or len(array) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {of} has {n_rows:,} rows "
+            f"but {name} has {len(array) if array.ndim else 'a single value'}. Give one for each row."
+        )
+    return array
+
+
+def _require(y: Any, name: str) -> None:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+
+
+def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
+    """A regression target: one column or several."""
+    _require(y, name)
+    array = _vector(y, n_rows, name, of)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    try:
+        array = array.astype(np.float64, copy=False)
+    except (ValueError, TypeError):
+        raise ValueError(
+            f"{name} must hold numbers for regression, but holds text or missing values. For class "
+            "labels use a classifier, or criterion='wilks'."
+        ) from None
+    if array.ndim > 2 or not array.size:
+        raise ValueError(f"{name} must be a vector or a matrix, but has shape {array.shape}.")
+    if not np.abs(array).max() < 1e140:
+        rows = np.flatnonzero(~(np.abs(array) < 1e140).reshape(n_rows, -1).all(axis=1))
+        raise ValueError(
+            f"Input {name} contains NaN, infinity or values beyond 1e140, in {len(rows):,} rows "
+            f"from row {rows[0]} on. Drop those rows."
+        )
+    return array
+
+
+def read_labels(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Array:
+    """Class labels of any type; several columns of them are left to the estimator."""
+    _require(y, name)
+    array = _vector(y, n_rows, name, of)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype == object:
+        kinds = set(map(type, array.ravel()))
+        if not all(issubclass(kind, str) for kind in kinds):
+            if any(issubclass(kind, str) for kind in kinds) or not kinds <= {bool, int, float}:
+                raise ValueError(
+                    f"Unknown label type: {name} has missing labels, or mixes text with numbers. "
+                    "Drop those rows, or give every label the same type."
+                )
+            array = np.array(array.tolist())
+    if array.dtype.kind in "fc" and type_of_target(array, name).startswith("continuous"):
+        raise ValueError(
+            f"Unknown label type: {name} is continuous, but classes are needed. Use a regressor, "
+            "or bin the values."
+        )
+    return array
+
+
+def check_several_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}; telling classes apart needs at least two."
+        )
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.array(_vector(sample_weight, n_rows, "sample_weight", "X"), dtype=np.float64)
+    if weights.ndim != 1 or not (weights.min() >= 0 and weights.max() < np.inf):
+        raise ValueError("sample_weight must be one finite number, zero or more, for each row.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
+    return weights
+
+
+def read_vector(values: Any, n_rows: int, name: str, of: str = "X") -> Array | None:
+    return None if values is None else _vector(values, n_rows, name, of)

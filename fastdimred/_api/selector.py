@@ -1,0 +1,288 @@
+"""What the two selectors share: the course of a fit, and scikit-learn's contract."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Sequence
+from contextlib import closing, nullcontext
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.metrics import check_scoring, get_scorer
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
+from sklearn.utils.validation import check_is_fitted
+
+from fastdimred._api import inputs, options, splits
+from fastdimred._api.dispatch import choose_model
+from fastdimred._api.options import require
+from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
+from fastdimred._api.progress import Progress
+from fastdimred._engines.base import EngineMaker, Model
+from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
+from fastdimred._engines.refit import Refit
+from fastdimred._jit import kernel_threads
+from fastdimred._search.exhaustive import Exhaustive
+from fastdimred._search.nested import OuterFold, choose_size, nested_scores
+from fastdimred._search.results import Step, Subsets
+from fastdimred._search.sequential import Sequential
+from fastdimred._search.space import Space
+from fastdimred._search.walk import Walk
+from fastdimred._types import Mask
+
+Search = Sequential | Exhaustive
+# The defaults of max_subsets: minutes of work for a compiled engine, hours for refitting.
+MAX_SUBSETS, MAX_REFITS = 10**8, 10**6
+
+
+class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
+    # Under metadata routing these go to whichever of the estimator, scorer and splitter asks.
+    __metadata_request__fit = {"sample_weight": False, "groups": False}
+
+    estimator: Any
+    n_features_to_select: Any
+    criterion: str
+    scoring: Any
+    cv: Any
+    n_jobs: int | None
+    progress: bool | str
+    callback: Any
+    max_subsets: float | None
+    max_memory: float
+
+    @abstractmethod
+    def _space(self, columns: options.Columns) -> Space: ...
+
+    @abstractmethod
+    def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Search, bool]:
+        """The search, and whether nested validation is to choose among its sizes."""
+
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        X_val: Any = None,
+        y_val: Any = None,
+        **params: Any,
+    ) -> Self:
+        """Select features.
+
+        Parameters
+        ----------
+        X : array, data frame or sparse matrix of shape (n_samples, n_features)
+        y : array of shape (n_samples,) or (n_samples, n_targets)
+        sample_weight : array of shape (n_samples,), optional
+            Frequencies: weight 2 equals the row twice, in the fit and in the score.
+        groups : array of shape (n_samples,), optional
+            Rows of one group stay on one side of each split.
+        X_val, y_val : optional
+            A validation set, to score on instead of `cv`.
+        **params
+            Metadata for the estimator, scorer or splitter, when metadata routing is enabled.
+
+        Returns
+        -------
+        self
+        """
+        self._check_options(X_val is not None, y_val is not None)
+        matrix = inputs.read_matrix(X)
+        for attribute in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, attribute)
+        names = inputs.remember_columns(self, X, matrix, reset=True)
+        held_out = None
+        if X_val is not None:
+            held_out = inputs.read_matrix(X_val, "X_val"), y_val
+            inputs.remember_columns(self, X_val, held_out[0], reset=False)
+        space = self._space(options.Columns(matrix.shape[1], names))
+        sizes = options.size_range(self.n_features_to_select, space)
+
+        with closing(Progress(self.progress)) as progress:
+            problem = pose(
+                self, matrix, y, route(self, sample_weight, groups, params), held_out,
+                blocks=space.blocks, max_memory=self.max_memory, n_jobs=self.n_jobs,
+                expected_columns=sizes[1] if sizes else 16, tick=progress.tick,
+            )  # fmt: skip
+            model = choose_model(problem.job)
+            refit = isinstance(model, Refit)
+            with (
+                inputs.naming_columns(problem.job.X, names, "X" if X_val is None else "X or X_val"),
+                nullcontext() if refit else kernel_threads(self.n_jobs),
+            ):
+                search, nested = self._search(space, problem, model)
+                if refit:
+                    check_for_refit(problem.job)
+                self._run(search, nested, space, problem, model, progress)
+        return self
+
+    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
+        criterion, estimator, n_jobs = self.criterion, self.estimator, self.n_jobs
+        options.require_choice("criterion", criterion, ("cv", *FROM_RSS, *SEPARABILITY))
+        options.require_choice("progress", self.progress, ("auto", False, True))
+        optional = estimator is None and criterion != "cv"
+        expected = "an estimator such as LinearRegression(), unless criterion is not 'cv'"
+        fits = hasattr(estimator, "fit") and not isinstance(estimator, type)
+        require(optional or fits, "estimator", estimator, expected)
+        valid = n_jobs is None or (options.is_count(n_jobs, -(2**31)) and n_jobs)
+        require(valid, "n_jobs", n_jobs, "None or an integer other than 0")
+        require(self.callback is None or callable(self.callback), "callback", self.callback, "a function")
+        for name in "max_memory", "max_subsets", "max_nodes":
+            value = getattr(self, name, 1)
+            valid = (options.is_number(value) and value > 0) or (value, name) == (None, "max_subsets")
+            require(valid, name, value, "a positive number")
+        if isinstance(self.scoring, str):
+            get_scorer(self.scoring)
+        else:
+            valid = self.scoring is None or callable(self.scoring)
+            require(valid, "scoring", self.scoring, "None, a scorer's name or a scorer")
+        own_cv = not (options.is_count(self.cv) and self.cv == 5)
+        if has_y_val and not has_X_val:
+            raise ValueError("y_val was given without X_val.")
+        if has_X_val and own_cv:
+            raise ValueError("X_val replaces cv: give one or the other.")
+        if criterion != "cv" and (has_X_val or own_cv or self.scoring is not None):
+            raise ValueError(
+                f"criterion={criterion!r} scores the training rows, so it has no use for scoring, cv "
+                "or X_val. Leave them out, or use criterion='cv'."
+            )
+
+    def _check_criterion(self, problem: Problem, space: Space, chooses_size: bool) -> None:
+        criterion, (n, d), weights = self.criterion, problem.job.X.shape, problem.job.weights
+        rows = len(problem.validation.splits[0].train)
+        if criterion == "cp" and d + 1 >= rows:
+            raise ValueError(
+                f"criterion='cp' takes the noise from the model with all {d:,} features, which needs "
+                f"more rows than n_samples={rows}. Use criterion='ebic'."
+            )
+        if criterion in PENALISED and weights is not None and weights.sum() < min(rows, d + 2) - 1e-6:
+            raise ValueError(
+                f"criterion={criterion!r} counts sample_weight as frequencies, but they sum to only "
+                f"{weights.sum():.3g}. Scale them to sum to the number of observations."
+            )
+        wide = chooses_size and (~space.excluded)[space.unit_of].sum() + 1 >= rows
+        if wide and criterion in PENALISED and criterion != "ebic":
+            raise ValueError(
+                f"With {d:,} features and n_samples={n}, criterion={criterion!r} improves until the "
+                "fit is exact. Use criterion='ebic', or give n_features_to_select."
+            )
+
+    def _subset_limit(self, model: Model) -> float:
+        return self.max_subsets or (MAX_REFITS if isinstance(model, Refit) else MAX_SUBSETS)
+
+    def _run(
+        self,
+        search: Search,
+        nested: bool,
+        space: Space,
+        problem: Problem,
+        model: Model,
+        progress: Progress,
+    ) -> None:
+        reason = f" by refitting ({model.reason})" if isinstance(model, Refit) else ""
+        pairs = problem.nested() if nested else []
+        validations = [problem.validation, *(part for pair in pairs for part in pair)]
+        final, *makers = model.engines(problem.job, validations)
+        size = None
+        if nested:
+            progress.stage(f"Choosing the size{reason}", None)
+            size = self._choose_size(search, space, makers, progress)
+            search = search.for_size(size)
+
+        walk = Walk(final(), space, progress.announce)
+        n_candidates = len(walk.candidates(search.growing))
+        progress.stage(f"Selecting{reason}", search.total_candidates(walk.size, n_candidates))
+        try:
+            for move in search.moves(walk):
+                progress.moved(walk.size, move[2])
+                if self.callback is not None and self.callback(Step(walk.features(), *move)):
+                    self._publish(search, walk, None)
+                    return
+        except KeyboardInterrupt:
+            self._publish(search, walk, None)
+            raise
+        size = size if size in walk.records else search.final_size(walk)
+        self._publish(search, walk, size)
+        if size < search.low:
+            warnings.warn(
+                f"Selected {size} features, not {search.low}: that is the rank of the training rows. "
+                "Every other column is constant, or a linear combination of these.",
+                stacklevel=3,
+            )
+        elif size == 0:
+            warnings.warn("No feature improved on the empty model, so none is selected.", stacklevel=3)
+
+    def _choose_size(
+        self, search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
+    ) -> int:
+        folds = []
+        for inner, outer in zip(makers[::2], makers[1::2], strict=True):
+            walk = Walk(inner(), space, progress.announce)
+            folds.append(OuterFold(walk, replace(search).moves(walk), outer()))
+        scores = nested_scores(folds, search.low, search.high, search.growing, progress.moved)
+        self.nested_scores_ = scores
+        size, signal = choose_size(scores, search.low)
+        if not signal:
+            warnings.warn(
+                "The data show no signal: under nested validation no subset beat the model without "
+                f"features by more than noise. Keeping {size} feature{'s' * (size > 1)}.",
+                stacklevel=4,
+            )
+        return size
+
+    def _publish(self, search: Search, walk: Walk, size: int | None) -> None:
+        """The answer is the best subset of `size`; with None, it is where the walk stands."""
+        path, names = walk.path, getattr(self, "feature_names_in_", None)
+        path.feature_names = None if names is None else tuple(names)
+        positions = {size: record.position for size, record in walk.records.items()}
+        if size is None:
+            step = path[-1] if path else path.start
+        else:
+            step = Subsets(path, positions)[size]
+        self.path_, self.engine_, self.score_ = path, walk.engine.name, step.score
+        self.subsets_ = Subsets(path, {size: at for size, at in positions.items() if size})
+        self.support_ = np.zeros(self.n_features_in_, bool)
+        self.support_[list(step.features)] = True
+        self.n_features_to_select_ = walk.size if size is None else size
+
+    def transform(self, X: Any) -> Any:
+        """Reduce X to the selected features."""
+        return super().transform(X)
+
+    def _get_support_mask(self) -> Mask:
+        check_is_fitted(self)
+        return self.support_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "support_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        scored = self.criterion == "cv" and hasattr(self.estimator, "__sklearn_tags__")
+        tags.input_tags.allow_nan = scored and allows_nan(self.estimator)
+        tags.input_tags.sparse = True
+        tags.target_tags.required = not scored or get_tags(self.estimator).target_tags.required
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _own_requests(self) -> list[str]:
+        """What `set_fit_request` asked for, to use as a plain argument."""
+        requests = super().get_metadata_routing().fit.requests
+        return [name for name in ("sample_weight", "groups") if requests.get(name)]
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Route `fit`'s metadata to the estimator, the scorer and the splitter."""
+        router = MetadataRouter(owner=self).add_self_request(self)
+        children = []
+        if self.criterion == "cv":
+            children.append(("splitter", "split", splits.splitter(self.cv, None, False, False)))
+        if self.estimator is not None and "sample_weight" not in self._own_requests():
+            children.append(("estimator", "fit", self.estimator))
+            if self.criterion == "cv":
+                children.append(("scorer", "score", check_scoring(self.estimator, self.scoring)))
+        for name, method, child in children:
+            router.add(method_mapping=MethodMapping().add(caller="fit", callee=method), **{name: child})
+        return router

@@ -1,0 +1,169 @@
+"""From `cv` to validation splits, drawn once, and from those to nested ones."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from sklearn.model_selection import (
+    GroupKFold,
+    LeaveOneOut,
+    StratifiedGroupKFold,
+    TimeSeriesSplit,
+    check_cv,
+)
+
+from fastdimred._data.rows import Split
+from fastdimred._engines.base import Validation
+from fastdimred._types import Array, Floats, Indices
+
+OUTER_FOLDS = 5
+FEW_FOLDS = range(3, 11)  # so many folds serve as their own outer folds
+
+
+def splitter(cv: Any, y: Array | None, classify: bool, grouped: bool) -> Any:
+    """As `check_cv`, but a number of folds respects groups when there are any."""
+    if cv is None or isinstance(cv, Integral):
+        stratify = classify and y is not None and y.ndim == 1
+        if grouped:
+            return (StratifiedGroupKFold if stratify else GroupKFold)(cv or 5)
+        return check_cv(cv, y if stratify else None, classifier=stratify)
+    return check_cv(cv)
+
+
+def draw(cv: Any, X: Any, y: Array | None, weights: Floats | None, **params: Any) -> Validation:
+    n_rows = X.shape[0]
+    if type(cv) is LeaveOneOut:
+        rows = weighted_rows(n_rows, weights)
+        if len(rows) < 2:
+            raise ValueError(f"Leave-one-out needs at least two rows, but n_samples={len(rows)}.")
+        return Validation([Split(rows, rows)], leave_one_out=True)
+    return from_pairs(cv.split(X, y, **params), n_rows, weights)
+
+
+def weighted_rows(n_rows: int, weights: Floats | None) -> Indices:
+    return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+
+
+def from_pairs(pairs: Iterable[Any], n_rows: int, weights: Floats | None) -> Validation:
+    """Rows of zero weight are left out, and so are splits with nothing left to validate on."""
+    splits = []
+    for number, pair in enumerate(pairs):
+        split = Split(*(_indices(rows, n_rows, number) for rows in pair))
+        if weights is not None:
+            split = Split(*(rows[weights[rows] > 0] for rows in split))
+            if not len(split.train):
+                raise ValueError(f"Every training row of split {number} has zero sample_weight.")
+        splits += [split] * (len(split.validation) > 0)
+    if not splits:
+        raise ValueError(
+            "cv gave no split with weighted validation rows. If it is a generator, an earlier fit "
+            "used it up: pass a list."
+        )
+    return _closed_form(splits, n_rows)
+
+
+def _indices(rows: Any, n_rows: int, number: int) -> Indices:
+    rows = np.asarray(rows)
+    if rows.dtype == bool and rows.shape == (n_rows,):
+        rows = np.flatnonzero(rows)
+    if not rows.size:
+        raise ValueError(f"Split {number} of cv has no training rows, or no validation rows.")
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.max() >= n_rows or rows.min() < 0:
+        raise ValueError(f"Split {number} of cv must list row positions from 0 to {n_rows - 1}.")
+    return rows.astype(np.intp, copy=False)
+
+
+def _closed_form(splits: list[Split], n_rows: int) -> Validation:
+    """Recognise leave-one-out by what it does."""
+    validation = Validation(splits)
+    if validation.pooled and len(splits) > 2 and _partitions(splits, n_rows):
+        rows = np.sort([split.validation[0] for split in splits])
+        return Validation([Split(rows, rows)], leave_one_out=True)
+    return validation
+
+
+def _partitions(splits: Any, n_rows: int) -> bool:
+    """Whether each row is validated once, by a model trained on all the others."""
+    counts = np.bincount(np.concatenate([split.validation for split in splits]), minlength=n_rows)
+    return counts.max() == 1 and all(
+        np.array_equal(np.bincount(np.concatenate(split), minlength=n_rows), counts)
+        for split in splits
+    )
+
+
+def check_fold_sizes(validation: Validation) -> None:
+    """R² is undefined on one row."""
+    sizes = [len(split.validation) for split in validation.splits]
+    if sum(sizes) == 1 or (min(sizes) == 1 and not validation.pooled):
+        raise ValueError(
+            f"Too few rows for {len(sizes)} folds: R² is undefined on a validation fold of one row. "
+            "Use fewer folds, cv=LeaveOneOut(), or scoring='neg_mean_squared_error'."
+        )
+
+
+def nest(
+    validation: Validation, n_rows: int, groups: Array | None, classes: Indices | None
+) -> list[tuple[Validation, Validation]]:
+    """The inner splits and the outer split of each outer fold."""
+    splits = validation.splits
+    if not validation.leave_one_out and len(splits) >= FEW_FOLDS[0] and _partitions(splits, n_rows):
+        if len(splits) in FEW_FOLDS:
+            return [(_without(validation, split.validation, n_rows), Validation([split])) for split in splits]
+        groups = np.zeros(n_rows, np.intp)  # whatever kept a fold's rows together still holds
+        for number, split in enumerate(splits):
+            groups[split.validation] = number
+    pairs = []
+    for outer in _outer_splits(validation, groups, classes):
+        barred = outer.validation
+        if _time_gap(splits) is not None:
+            barred = np.arange(outer.train.max() + 1, n_rows)
+        inner = _without(validation, barred, n_rows)
+        pairs += [(inner, Validation([outer]))] * bool(inner.splits)
+    if len(pairs) < 2:
+        raise ValueError(
+            "There are too few rows, or groups, to choose the size by nested validation. Give "
+            "n_features_to_select a number, or give tol."
+        )
+    return pairs
+
+
+def _without(validation: Validation, barred: Indices, n_rows: int) -> Validation:
+    allowed = np.ones(n_rows, bool)
+    allowed[barred] = False
+    splits = []
+    for whole in validation.splits:
+        split = Split(*(rows[allowed[rows]] for rows in whole))
+        if len(split.train) and len(split.validation) >= min(len(whole.validation), 2):
+            splits.append(split)
+    return Validation(splits, validation.leave_one_out)
+
+
+def _time_gap(splits: Any) -> int | None:
+    """The rows between training and validation, if every split looks only at the past."""
+    gap = min(int(split.validation.min() - split.train.max()) - 1 for split in splits)
+    return gap if gap >= 0 and len(splits) > 1 else None
+
+
+def _outer_splits(
+    validation: Validation, groups: Array | None, classes: Indices | None
+) -> list[Split]:
+    splits = validation.splits
+    rows = np.unique(np.concatenate([split.train for split in splits]))
+    if (gap := _time_gap(splits)) is not None:
+        rows = np.arange(max(split.validation.max() for split in splits) + 1)
+        rows = np.intersect1d(rows, np.concatenate([part for split in splits for part in split]))
+        gap = min(gap, len(rows) // (OUTER_FOLDS + 1) - 1)
+        pairs = TimeSeriesSplit(OUTER_FOLDS, gap=max(gap, 0)).split(rows)
+        return [Split(rows[train], rows[test]) for train, test in pairs]
+    # Groups, or else rows in class order, are dealt out in turn: every fold is like the whole.
+    if groups is not None:
+        turns = np.unique(groups[rows], return_inverse=True)[1]
+    elif classes is not None:
+        turns = np.argsort(np.argsort(classes[rows], kind="stable"))
+    else:
+        turns = np.arange(len(rows))
+    count = min(OUTER_FOLDS, turns.max() + 1, len(rows) // 2)
+    if count < 2:
+        return []
+    return [Split(rows[turns % count != i], rows[turns % count == i]) for i in range(count)]

@@ -1,0 +1,1 @@
+"""The data floor: the only code that reads X in bulk."""

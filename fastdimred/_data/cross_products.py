@@ -1,0 +1,89 @@
+"""Rows of ZᵀZ by row group, fetched a few at a time and shared by every engine of one fit."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fastdimred._data.matrix import Matrix, Request, check_squares
+from fastdimred._types import Floats, Indices
+
+# What reading a value costs, in multiplications; it decides between passes and the whole scatter.
+READ_COST = 32
+
+
+class RowCache:
+    """Rows of a stack of symmetric matrices (count, D, D), computed when first wanted."""
+
+    def __init__(
+        self, compute: Callable[[Indices | None], Floats], width: int, batch: int
+    ) -> None:
+        self._compute = compute
+        self._batch = batch
+        self._chunks: list[Floats] = []
+        self._chunk = np.full(width, -1)
+        self._slot = np.zeros(width, np.intp)
+        self.whole: Floats | None = None
+
+    @classmethod
+    def of(cls, whole: Floats) -> "RowCache":
+        cache = cls(lambda columns: whole, 0, 0)
+        cache.complete()
+        return cache
+
+    def store(self, columns: Indices | None, rows: Floats) -> None:
+        if columns is None:
+            self.whole, self._chunks = rows, []
+        else:
+            self._chunk[columns], self._slot[columns] = len(self._chunks), np.arange(len(columns))
+            self._chunks.append(rows)
+
+    def complete(self) -> Floats:
+        if self.whole is None:
+            self.store(None, self._compute(None))
+        assert self.whole is not None
+        return self.whole
+
+    def get(self, columns: Indices, promise: Callable[[], Floats]) -> tuple[Floats, Indices]:
+        """An array (count, rows, D), and where in it the first one or more of `columns` are.
+
+        A miss also fetches the rows with the greatest `promise`: they are likely to be wanted next.
+        """
+        if self.whole is None and self._chunk[columns[0]] < 0:
+            self._fetch(columns[self._chunk[columns] < 0], promise())
+        if self.whole is not None:
+            return self.whole, columns
+        return self._chunks[self._chunk[columns[0]]], self._slot[columns[:1]]
+
+    def _fetch(self, wanted: Indices, promise: Floats) -> None:
+        held = self._chunk >= 0
+        count = max(self._batch, len(wanted))
+        if 2 * (held.sum() + count) >= len(held):
+            self.complete()
+            return
+        promise[held], promise[wanted] = -np.inf, np.inf
+        columns = np.sort(np.argpartition(-promise, count)[:count])
+        self.store(columns, self._compute(columns))
+
+
+class CrossProducts:
+    """The squares, and a cache of the cross-products, of [X − shift, extra] by row group."""
+
+    def __init__(self, matrix: Matrix, request: Request, expected_columns: int) -> None:
+        (n, d), n_groups = matrix.shape, request.groups.count
+        width = d + len(request.extra)
+        batch = matrix.fetch_size(expected_columns)
+        passes = 2 + 2 * expected_columns / batch
+        whole = width <= passes * (2 * batch + READ_COST * matrix.remoteness) and (
+            n_groups * width**2 <= max(n * width / 4, 2**17)
+        )
+        picked = None if whole else np.arange(d, width)
+        first = matrix.products(request._replace(picked=picked))
+        check_squares(first.squares[:, :d], first.sums[:, :d])
+        self.groups, self.sums, self.squares = request.groups, first.sums, first.squares
+        self.rows = RowCache(
+            lambda picked: matrix.products(request._replace(picked=picked, totals=False)).cross,
+            width,
+            batch,
+        )
+        self.rows.store(picked, first.cross)
+        self.extra_rows = first.cross[:, d:] if whole else first.cross

@@ -1,0 +1,97 @@
+"""Validation splits, and the row groups whose sums give every split's cross-products."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._types import Array, Floats, Indices
+
+
+class Split(NamedTuple):
+    """Row indices; a row may be listed more than once."""
+
+    train: Indices
+    validation: Indices
+
+
+class RowGroups(NamedTuple):
+    """Weighted groups of rows. Each layer of `labels` puts a row in one group."""
+
+    labels: Array  # (layers, n) int32; with no layers, all rows form one group
+    count: int
+    weights: Floats | None = None
+
+    @classmethod
+    def single(cls, weights: Floats | None = None) -> "RowGroups":
+        return cls(np.empty((0, 0), np.int32), 1, weights)
+
+    def between(self, start: int, stop: int) -> "RowGroups":
+        """The same groups, for a block of consecutive rows."""
+        weights = None if self.weights is None else self.weights[start:stop]
+        return RowGroups(np.ascontiguousarray(self.labels[:, start:stop]), self.count, weights)
+
+    def totals(self, n_rows: int) -> Floats:
+        """The weight of each group."""
+        if not len(self.labels):
+            return np.array([float(n_rows if self.weights is None else self.weights.sum())])
+        return np.sum([np.bincount(row, self.weights, self.count) for row in self.labels], 0, float)
+
+    def members(self, n_rows: int) -> list[Indices]:
+        """The rows of each group."""
+        if not len(self.labels):
+            return [np.arange(n_rows)]
+        labels = self.labels.ravel()
+        order = np.argsort(labels, kind="stable")
+        bounds = np.searchsorted(labels[order], np.arange(self.count))
+        return np.split(order % n_rows, bounds)[1:]
+
+
+def group_rows(
+    splits: Sequence[Split], n_rows: int, weights: Floats | None
+) -> tuple[RowGroups, Floats]:
+    """Group the rows that the splits treat alike.
+
+    Also returns `mix` (splits, 2, groups): how often each group occurs in each split's training
+    and validation rows. A split's sums are sums over groups, never differences, so nothing leaks
+    or cancels. Splits that would shatter the groups, as shuffled ones do, open a new layer.
+    """
+    layers = [_Layer(n_rows)]
+    for split in splits:
+        counts = [np.bincount(rows, minlength=n_rows) for rows in split]
+        if not layers[-1].admit(*counts):
+            layers.append(_Layer(n_rows))
+            layers[-1].admit(*counts)
+
+    mix = np.zeros((len(splits), 2, sum(layer.size for layer in layers)))
+    labels = np.empty((len(layers), n_rows), np.int32)
+    split_start = start = 0
+    for position, layer in enumerate(layers):
+        labels[position] = layer.labels + start
+        example = np.empty(layer.size, np.intp)  # a row of each group
+        example[layer.labels] = np.arange(n_rows)
+        for index, codes in enumerate(layer.codes, split_start):
+            mix[index, :, start : start + layer.size] = np.divmod(codes[0][example], codes[1])
+        split_start, start = split_start + len(layer.codes), start + layer.size
+    return RowGroups(labels, start, weights), mix
+
+
+class _Layer:
+    """The coarsest partition of the rows that serves a run of splits."""
+
+    def __init__(self, n_rows: int) -> None:
+        self.labels, self.size = np.zeros(n_rows, np.intp), 1
+        self.codes: list[tuple[Array, int]] = []  # each split's two row counts as digits; the base
+
+    def admit(self, train: Indices, validation: Indices) -> bool:
+        """Refine the groups for one more split, given its row counts, unless they would shatter."""
+        base = int(validation.max()) + 1
+        codes, span = train * base + validation, (int(train.max()) + 1) * base
+        refined = self.labels * span + codes
+        present = np.bincount(refined) > 0
+        size = np.count_nonzero(present)
+        if self.codes and size > self.size + 2:
+            return False
+        self.labels, self.size = (present.cumsum() - 1)[refined], int(size)
+        self.codes.append((codes.astype(np.min_scalar_type(span)), base))
+        return True

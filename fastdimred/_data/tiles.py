@@ -1,0 +1,189 @@
+"""The kernels that see a dense X: they copy it tile by tile into float64, for BLAS to multiply."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._data.blas import add_product
+from fastdimred._jit import Kernel, helper, prange, reduction
+from fastdimred._types import Array, Floats, Indices
+
+
+class Source(NamedTuple):
+    """[X − shift, extra] · √weight. X is flat with strides, so each dtype compiles only once."""
+
+    values: Array
+    row_step: int
+    column_step: int
+    shift: Floats  # (1 or groups, d)
+    extra: Floats  # (further columns, n)
+    root_weights: Floats  # (n,), or empty
+
+
+class Tiling(NamedTuple):
+    """How a pass is cut up."""
+
+    tasks: Indices  # each: lane, then start and stop of its rows, its columns and its picks
+    rows: int  # of a tile
+    columns: int
+    stripe: int  # rows that are sorted into groups together
+
+
+@helper
+def _load(source: Source, group: int, rows: Indices, columns: Indices, tile: Floats) -> None:
+    """Overwrite `tile` with the given rows and ascending columns, laid out the way X is."""
+    values, row_step, column_step, shifts, extra, root_weights = source
+    shift = shifts[group if len(shifts) > 1 else 0]
+    height, width = len(rows), len(columns)
+    stored = width  # how many of the columns are in X
+    while stored and columns[stored - 1] >= len(shift):
+        stored -= 1
+    by_rows = column_step <= row_step
+    if by_rows:
+        first = columns[0]
+        run = column_step == 1 and stored > 0 and columns[stored - 1] - first == stored - 1
+        for i in range(height):
+            # Unsigned indices spare numba its check for negative ones, so that the loops vectorise.
+            at, to = np.uintp(rows[i] * row_step), np.uintp(i * width)
+            if run:
+                for j in range(np.uintp(stored)):
+                    column = np.uintp(first) + j
+                    tile[to + j] = values[at + column] - shift[column]
+            else:
+                for j in range(np.uintp(stored)):
+                    column = np.uintp(columns[j])
+                    tile[to + j] = values[at + column * np.uintp(column_step)] - shift[column]
+    else:
+        run = row_step == 1 and rows[height - 1] - rows[0] == height - 1
+        for c in range(stored):
+            at, to = np.uintp(columns[c] * column_step), np.uintp(c * height)
+            offset = shift[columns[c]]
+            if run:
+                at += np.uintp(rows[0])
+                for j in range(np.uintp(height)):
+                    tile[to + j] = values[at + j] - offset
+            else:
+                for j in range(np.uintp(height)):
+                    tile[to + j] = values[at + np.uintp(rows[j] * row_step)] - offset
+    down, across = (width, 1) if by_rows else (1, height)
+    for c in range(stored, width):
+        for i in range(height):
+            tile[i * down + c * across] = extra[columns[c] - len(shift), rows[i]]
+    if len(root_weights):
+        _weigh(root_weights, rows, width, by_rows, tile)
+
+
+@helper
+def _weigh(root_weights: Floats, rows: Indices, width: int, by_rows: bool, tile: Floats) -> None:
+    height = len(rows)
+    for outer in range(height if by_rows else width):
+        if by_rows:
+            line, weight = tile[outer * width :], root_weights[rows[outer]]
+            for j in range(width):
+                line[j] *= weight
+        else:
+            line = tile[outer * height :]
+            for i in range(height):
+                line[i] *= root_weights[rows[i]]
+
+
+@reduction
+def _add_totals(
+    tile: Floats, height: int, by_rows: bool, roots: Floats, sums: Floats, squares: Floats
+) -> None:
+    """Add a tile's weighted column sums and squares; `roots` are its rows' √weights."""
+    width = len(sums)
+    if by_rows:
+        for i in range(height):
+            line, root = tile[i * width :], roots[i]
+            for j in range(width):
+                sums[j] += root * line[j]
+                squares[j] += line[j] * line[j]
+    else:
+        for j in range(width):
+            line, total, square = tile[j * height :], 0.0, 0.0
+            for i in range(height):
+                total += roots[i] * line[i]
+                square += line[i] * line[i]
+            sums[j] += total
+            squares[j] += square
+
+
+@helper
+def _sort_rows(labels: Array, layer: int, start: int, stop: int, order: Indices, ends: Indices) -> None:
+    """Overwrite `order` with rows start to stop, group after group; `ends` with where each ends."""
+    if not len(labels):
+        for i in range(stop - start):
+            order[i] = start + i
+        ends[0] = stop - start
+        return
+    for group in range(len(ends)):
+        ends[group] = 0
+    for row in range(start, stop):
+        ends[labels[layer, row]] += 1
+    position = 0
+    for group in range(len(ends)):
+        position, ends[group] = position + ends[group], position
+    for row in range(start, stop):
+        order[ends[labels[layer, row]]] = row
+        ends[labels[layer, row]] += 1
+
+
+@Kernel
+def accumulate(
+    source: Source,
+    labels: Array,
+    columns: Indices,
+    picked: Indices,
+    tiling: Tiling,
+    cross: Floats,
+    sums: Floats,
+    squares: Floats,
+) -> None:
+    """Add Z[:, picked]ᵀ·Z of each row group to `cross` (lanes, groups or 1, picked, D).
+
+    Adds to `sums` and `squares` (lanes, groups, D) unless they have no lanes. When every column is
+    picked, only the upper triangle is sure to be filled.
+    """
+    by_rows = source.column_step <= source.row_step
+    tasks, tile_rows, tile_columns, stripe_rows = tiling
+    for task in prange(len(tasks)):
+        lane, row_start, row_stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
+        start, stop, pick_start = tasks[task, 3], tasks[task, 4], tasks[task, 5]
+        picks = picked[pick_start : tasks[task, 6]]
+        diagonal = len(picked) == len(columns) and start == pick_start
+        right = np.empty(tile_rows * len(picks))
+        left = right if diagonal else np.empty(tile_rows * tile_columns)
+        roots = np.empty(tile_rows)
+        order, ends = np.empty(stripe_rows, np.intp), np.empty(sums.shape[1], np.intp)
+        for stripe in range(row_start, row_stop, stripe_rows):
+            for layer in range(max(len(labels), 1)):
+                _sort_rows(labels, layer, stripe, min(stripe + stripe_rows, row_stop), order, ends)
+                group, done = 0, 0
+                while group < len(ends):
+                    rows = order[done : min(done + tile_rows, ends[group])]
+                    height = len(rows)
+                    if height == 0:
+                        group += 1
+                        continue
+                    done += height
+                    _load(source, group, rows, picks, right)
+                    for first in range(start, stop, tile_columns):
+                        last = min(first + tile_columns, stop)
+                        if not diagonal:
+                            _load(source, group, rows, columns[first:last], left)
+                        out = cross[lane, group if cross.shape[1] > 1 else 0, pick_start, first:]
+                        add_product(
+                            last - first, len(picks), height,
+                            np.intp(left.ctypes.data), last - first if by_rows else height,
+                            np.intp(right.ctypes.data), len(picks) if by_rows else height,
+                            np.intp(out.ctypes.data), len(columns), not by_rows,
+                        )  # fmt: skip
+                        if len(sums) and pick_start == 0:
+                            for i in range(height):
+                                weighted = len(source.root_weights) > 0
+                                roots[i] = source.root_weights[rows[i]] if weighted else 1.0
+                            _add_totals(
+                                left, height, by_rows, roots,
+                                sums[lane, group, first:last], squares[lane, group, first:last],
+                            )  # fmt: skip

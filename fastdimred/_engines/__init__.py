@@ -1,0 +1,1 @@
+"""The engine floor: each engine holds one subset, scores moves and applies one."""

@@ -1,0 +1,168 @@
+"""What a search may ask of an engine, and what an engine is told about the job."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from fastdimred._data.matrix import Matrix
+from fastdimred._data.rows import Split
+from fastdimred._types import Array, Floats, Indices, Mask
+
+UNAVAILABLE = -np.inf  # the score of a move that adds nothing new: its columns are aliased
+NO_MOVE = np.empty((1, 0), np.intp)
+BATCH_VALUES = 2**21  # of the intermediate results for one batch of moves: 16 MB
+
+
+class Validation(NamedTuple):
+    """The rows that a subset is fitted and scored on."""
+
+    splits: Sequence[Split]
+    leave_one_out: bool = False  # then the one split lists the rows, on both sides
+
+    @property
+    def pooled(self) -> bool:
+        """Single rows have no R² or AUC, so their predictions are scored together."""
+        return self.leave_one_out or all(len(split.validation) == 1 for split in self.splits)
+
+    def explicit(self, max_memory: float) -> "Validation":
+        """The same, with leave-one-out written out as n splits."""
+        if not self.leave_one_out:
+            return self
+        rows = self.splits[0].train
+        what = f"Leave-one-out on {len(rows):,} rows has no closed form for this model, and"
+        check_memory(40.0 * len(rows) ** 2, max_memory, what, "Use a few folds, such as cv=10")
+        return Validation([leave_out(rows, i) for i in range(len(rows))])
+
+
+def leave_out(rows: Indices, position: int) -> Split:
+    return Split(np.delete(rows, position), rows[position : position + 1])
+
+
+@dataclass(frozen=True)
+class Job:
+    """One fit's model, data and limits."""
+
+    estimator: Any
+    X: Matrix
+    y: Array | None
+    weights: Floats | None
+    criterion: str
+    scoring: Any
+    blocks: Sequence[Indices]  # columns that only move together
+    expected_columns: int  # about how many will be selected at once; a hint
+    max_memory: float  # bytes, for d × d matrices
+    n_jobs: int | None = None
+    routed: dict[str, dict[str, Any]] | None = None  # "fit" and "score" metadata, when routed
+    tick: Callable[[int], None] = field(default=lambda count: None)  # told of moves scored
+
+    @cached_property
+    def targets(self) -> Floats:
+        """y as (targets, n)."""
+        assert self.y is not None
+        return np.ascontiguousarray(self.y.reshape(len(self.y), -1).T, dtype=np.float64)
+
+    @cached_property
+    def labels(self) -> tuple[Array, Indices]:
+        """The classes, and each row's position among them."""
+        assert self.y is not None
+        return np.unique(self.y, return_inverse=True)
+
+
+EngineMaker = Callable[[], "Engine"]  # engines of one fit share work, but are built when needed
+
+
+class Model(Protocol):
+    """An estimator, translated for one family of engines."""
+
+    def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
+        """A maker of one engine for each validation."""
+
+
+class Engine(ABC):
+    """Holds one subset, empty at first. Greater scores are better.
+
+    A move is a block of columns: those in the subset leave it and the others join it.
+    """
+
+    name: str
+    sign = 1  # times a score gives the criterion's own value
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+
+    @abstractmethod
+    def apply(self, columns: Indices) -> None:
+        """Make one move."""
+
+    @abstractmethod
+    def fold_scores(self) -> Floats:
+        """The current subset's score on each split."""
+
+    @abstractmethod
+    def scores(self, moves: Indices) -> Floats:
+        """The mean score after each move (one a row); NaN where it has none, or UNAVAILABLE."""
+
+    def second_scores(self, moves: Indices) -> Floats | None:
+        """A smooth score to settle ties between these moves, if the first one is coarse."""
+        return None
+
+    def redundant(self) -> Mask | None:
+        """The selected columns that the others already span, where the model can tell."""
+        return None
+
+    def best_subsets(self, request: "SubsetRequest") -> dict[int, list[Indices]] | None:
+        """Size → the best choices of units, best first, if the engine can beat enumeration."""
+        return None
+
+    def failure(self) -> Exception:
+        """Why no move had a score."""
+        return ValueError(
+            f"The scorer (scoring={self.job.scoring!r}) gave NaN for every "
+            "candidate. Check that it is defined on every validation fold: roc_auc needs both "
+            "classes in each, and r2 two rows."
+        )
+
+
+class CompiledEngine(Engine):
+    @abstractmethod
+    def _score_batch(self, moves: Indices) -> Floats: ...
+
+    @abstractmethod
+    def _batch_size(self, width: int) -> int:
+        """How many moves to score at once: memory stays bounded, and Ctrl-C gets its turn."""
+
+    def scores(self, moves: Indices) -> Floats:
+        step = max(self._batch_size(moves.shape[1]), 1)
+        parts = []
+        for start in range(0, len(moves), step):
+            parts.append(self._score_batch(moves[start : start + step]))
+            self.job.tick(len(parts[-1]))
+        return parts[0] if len(parts) == 1 else np.concatenate(parts)
+
+
+class SubsetRequest(NamedTuple):
+    """Which units to add to the current subset, in an exhaustive search."""
+
+    units: Sequence[Indices]  # the columns of each
+    sizes: range  # numbers of units
+    n_best: int
+    overall: bool  # whether only the best of all sizes is wanted
+    max_nodes: float
+
+
+def rounding(score: float) -> float:
+    """Scores this close to `score` tie with it. Near 1, what counts is the distance from 1."""
+    size = abs(score)
+    return 1e-10 * min(size, abs(1 - score)) + 1e-15 * size if size < np.inf else 0.0
+
+
+def check_memory(needed: float, limit: float, what: str, instead: str) -> None:
+    if needed > limit:
+        raise ValueError(
+            f"{what} would need {needed / 1e9:,.3g} GB, above max_memory={limit:.3g} "
+            f"bytes. {instead}, or raise max_memory."
+        )

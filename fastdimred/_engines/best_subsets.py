@@ -1,0 +1,109 @@
+"""From a least-squares factorisation to the problem that branch and bound solves."""
+
+from math import comb
+
+import numpy as np
+from scipy.linalg import lapack
+
+from fastdimred._engines import branch_and_bound
+from fastdimred._engines.base import SubsetRequest
+from fastdimred._engines.criteria import Criterion
+from fastdimred._engines.linear.factorisation import Factorisation
+from fastdimred._engines.linear.orthogonal import OrthogonalOrigin
+from fastdimred._engines.linear.sweeps import ALIASED, SWEPT, WEAR
+from fastdimred._types import Floats, Indices
+
+MAX_COLUMNS = 400  # each thread's stack of factors grows with the cube: 0.5 GB here
+
+
+def can_bound(n_rows: int, n_columns: int, n_targets: int) -> bool:
+    """With as many columns as rows, every large subset fits exactly and nothing is cut."""
+    return n_targets == 1 and n_columns + 1 < n_rows and n_columns <= MAX_COLUMNS
+
+
+def best_subsets(
+    factorisation: Factorisation, criterion: Criterion, rank: int, request: SubsetRequest
+) -> dict[int, list[Indices]] | None:
+    """None where enumeration is faster, or is the only way."""
+    design, units = factorisation.design, request.units
+    columns = np.concatenate(units)
+    if not can_bound(len(design.splits[0].train) - rank, len(columns), len(design.watched)):
+        return None
+    if sum(comb(len(units), size) for size in request.sizes) < len(units) ** 3 / 4:
+        return None
+
+    kept = np.arange(len(units))
+    factor, tiny = _cholesky(factorisation, columns), np.zeros(len(units))
+    if factor is None:
+        units = _effective(factorisation, list(units))
+        kept = np.flatnonzero([len(unit) for unit in units])
+        units = [units[index] for index in kept]
+        if not units:
+            return {}
+        factor, tiny, aliased = _orthogonal(factorisation, units)
+        if aliased and len(factor) > len(units) + 1:
+            return None  # groups that partly span each other
+
+    starts = np.cumsum([0, *map(len, units)])
+    scale = np.linalg.norm(factor, axis=0)
+    scale[-1] = scale[-1] or 1.0
+    grouped = starts[-1] > len(units)
+    times, plus = np.ones(starts[-1] + 2), np.zeros(starts[-1] + 2)
+    if request.overall or grouped:  # otherwise all subsets in a list have the same penalty
+        times[:-1], plus[:-1] = criterion.as_linear(rank + np.arange(starts[-1] + 1))
+        times[-1], plus[-1] = times[-2], plus[-2]
+    sizes = np.arange(len(units) + 1)
+    wanted = (sizes >= request.sizes[0]) & (sizes <= request.sizes[-1])
+    if not wanted.any():
+        return {}
+    problem = branch_and_bound.Problem(
+        np.ascontiguousarray(factor / scale),
+        starts,
+        tiny / scale[starts[:-1]],
+        float(criterion.floor[0, 0] / scale[-1] ** 2),
+        _with_least(times),
+        _with_least(plus / scale[-1] ** 2),
+        np.where(wanted, 0 if request.overall else sizes - request.sizes[0], -1),
+    )
+    found = branch_and_bound.search(problem, request)
+    return {size: [kept[choice] for choice in choices] for size, choices in found.items()}
+
+
+def _with_least(values: Floats) -> Floats:
+    return np.array([values, np.minimum.accumulate(values[::-1])[::-1]])
+
+
+def _cholesky(factorisation: Factorisation, columns: Indices) -> Floats | None:
+    """The factor of [columns, target] from cross-products, unless too few digits would be left."""
+    tableau = factorisation.tableau
+    columns = np.append(columns, tableau.state.watched)
+    entries = tableau.rows(columns)[:, 0, 0][:, columns]
+    np.fill_diagonal(entries, tableau.state.edge[0, 0, 0, columns])
+    factor, failed = lapack.dpotrf(entries)
+    if failed or tableau.state.status[0, columns].any():
+        return None
+    inflation = (lapack.dtrtri(factor)[0] * np.sqrt(tableau.state.noise[0, 0, columns, None])) ** 2
+    return factor if inflation.sum(axis=1).max() < WEAR / 100 else None
+
+
+def _effective(factorisation: Factorisation, units: list[Indices]) -> list[Indices]:
+    """Each unit without the columns that the subset, and its own earlier columns, span."""
+    design, subset = factorisation.design, factorisation.subset
+    free = OrthogonalOrigin(design, subset).state().status[0] != ALIASED
+    for unit in units:
+        if len(unit) > 1:
+            origin = OrthogonalOrigin(design, np.concatenate([subset, unit]))
+            free[unit] = origin.state(unit).status[0] == SWEPT
+    return [unit[free[unit]] for unit in units]
+
+
+def _orthogonal(factorisation: Factorisation, units: list[Indices]) -> tuple[Floats, Floats, bool]:
+    """The factor by QR, each unit's smallest true pivot, and whether any column is aliased."""
+    design, subset, columns = factorisation.design, factorisation.subset, np.concatenate(units)
+    residuals, rounding = OrthogonalOrigin(design, subset).training_residuals(
+        np.append(columns, design.watched)
+    )
+    everything = OrthogonalOrigin(design, np.concatenate([subset, columns]))
+    aliased = bool((everything.state(columns).status != SWEPT).any())
+    tiny = 10 * aliased * rounding[np.cumsum([0, *map(len, units[:-1])])]
+    return np.linalg.qr(residuals.T, mode="r"), tiny, aliased

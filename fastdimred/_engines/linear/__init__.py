@@ -1,0 +1,1 @@
+"""The incremental factorisation that least squares and LDA share."""

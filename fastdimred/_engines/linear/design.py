@@ -1,0 +1,105 @@
+"""The columns and splits of one factorisation."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._data.matrix import Matrix
+from fastdimred._data.rows import Split
+from fastdimred._engines.base import check_memory
+from fastdimred._types import Floats, Indices
+
+BLOCK_VALUES = 2**20  # of a block of columns that is read at once: 8 MB
+
+
+class Design(NamedTuple):
+    """The D columns [features, fixed, targets], each less its offset.
+
+    Fixed columns are always in the model: ones for an intercept, class indicators for LDA. Watched
+    columns are those whose fate a score depends on: the targets, or else the indicators.
+    """
+
+    X: Matrix
+    extra: Floats  # (fixed and targets, n), already less their offsets
+    n_fixed: int
+    offsets: Floats  # (D,)
+    weights: Floats | None
+    splits: Sequence[Split]
+    penalty: Floats | None  # (splits, d), added to the diagonal
+    sides: int  # 1: cross-products of the training rows; 2: of the validation rows too
+    vectors: bool = False  # whether to keep each column's residuals on the validation rows
+    leverage: bool = False  # whether to keep the leverages, for leave-one-out
+    max_memory: float = np.inf
+
+    @property
+    def n_features(self) -> int:
+        return self.X.shape[1]
+
+    @property
+    def width(self) -> int:
+        return len(self.offsets)
+
+    @property
+    def fixed(self) -> Indices:
+        return np.arange(self.n_features, self.n_features + self.n_fixed)
+
+    @property
+    def has_targets(self) -> bool:
+        return len(self.extra) > self.n_fixed
+
+    @property
+    def watched(self) -> Indices:
+        if self.has_targets:
+            return np.arange(self.n_features + self.n_fixed, self.width)
+        return self.fixed
+
+    def check_whole(self) -> None:
+        """Refuse d × d matrices that will not fit: the data's by row group, and each split's."""
+        check_memory(
+            8.0 * len(self.splits) * (1 + self.sides) * self.width**2,
+            self.max_memory,
+            f"The {self.n_features:,} × {self.n_features:,} matrices of this search",
+            "Search forward one feature at a time, or screen the features first",
+        )
+
+    def blocks(self, columns: Indices) -> list[slice]:
+        step = max(BLOCK_VALUES // self.X.shape[0], 16)
+        return [slice(start, start + step) for start in range(0, len(columns), step)]
+
+    def read(self, columns: Indices) -> Floats:
+        """(columns, n)"""
+        stored = columns < self.n_features
+        if stored.all() and len(columns):
+            values = self.X.read(columns)
+            values -= self.offsets[columns, None]
+            return values
+        values = np.empty((len(columns), self.X.shape[0]))
+        values[~stored] = self.extra[columns[~stored] - self.n_features]
+        if stored.any():
+            values[stored] = self.read(columns[stored])
+        return values
+
+    def held_out(self, values: Floats, columns: Indices, rows: Indices) -> Floats:
+        """What `read` gave, on validation rows, where a classifier must not see the classes."""
+        values = values.take(rows, axis=1)
+        if not self.has_targets:
+            values[columns >= self.n_features] = 0
+        return values
+
+    def root_weights(self, rows: Indices) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else np.sqrt(self.weights[rows])
+
+    def penalties(self, split: int, columns: Indices) -> Floats:
+        result = np.zeros(len(columns))
+        if self.penalty is not None:
+            stored = columns < self.n_features
+            result[stored] = self.penalty[split, columns[stored]]
+        return result
+
+    def take(self, features: Indices) -> "Design":
+        return self._replace(
+            X=self.X.take(features),
+            offsets=np.concatenate([self.offsets[features], self.offsets[self.n_features :]]),
+            penalty=None if self.penalty is None else self.penalty[:, features],
+        )

@@ -1,0 +1,62 @@
+"""From a model and a job to its factorisations, which share one set of cross-products."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._data.cross_products import CrossProducts
+from fastdimred._data.matrix import Request
+from fastdimred._data.moments import variances
+from fastdimred._data.rows import Split, group_rows
+from fastdimred._engines.base import Job, Validation
+from fastdimred._engines.linear.design import Design
+from fastdimred._engines.linear.factorisation import Factorisation
+from fastdimred._engines.linear.origins import CrossProductOrigin
+from fastdimred._types import Floats
+
+
+class LinearModel(NamedTuple):
+    fixed: Floats  # (columns, n)
+    targets: Floats  # (columns, n)
+    # The penalty on each column, from its training variance (splits, d) and the weight (splits, 1).
+    penalty: Callable[[Floats, Floats], Floats] | None = None
+
+    def factorisations(
+        self, job: Job, validations: Sequence[Validation], sides: int, vectors: bool = False
+    ) -> list[Callable[[], Factorisation]]:
+        """A maker of one factorisation for each validation."""
+        (n, d), n_fixed = job.X.shape, len(self.fixed)
+        offsets = np.zeros(d + n_fixed + len(self.targets))
+        if n_fixed:  # the fixed columns absorb any shift
+            offsets[:d] = job.X.typical_row()
+            sample = np.sort(self.targets[:, :: max(n // 9, 1)])
+            offsets[d + n_fixed :] = sample[:, sample.shape[1] // 2]
+        extra = np.concatenate([self.fixed, self.targets - offsets[d + n_fixed :, None]])
+        splits = [split for validation in validations for split in validation.splits]
+        if sides == 1:  # the validation rows need no groups of their own
+            splits = [Split(train, train[:0]) for train, _ in splits]
+        groups, mix = group_rows(splits, n, job.weights)
+        products = CrossProducts(
+            job.X, Request(groups, offsets[None, :d], extra), job.expected_columns
+        )
+
+        def make(validation: Validation, mix: Floats) -> Factorisation:
+            penalty = None
+            if self.penalty is not None:
+                weight = mix[:, 0] @ groups.totals(n)[:, None]
+                sums, squares = mix[:, 0] @ products.sums[:, :d], mix[:, 0] @ products.squares[:, :d]
+                penalty = self.penalty(variances(weight, sums, squares), weight)
+            design = Design(
+                job.X, extra, n_fixed, offsets, job.weights, validation.splits, penalty, sides,
+                vectors, validation.leave_one_out, job.max_memory,
+            )  # fmt: skip
+            origin = CrossProductOrigin(design, products, mix)
+            return Factorisation(origin, job.blocks, job.expected_columns)
+
+        ends = np.cumsum([len(validation.splits) for validation in validations])
+        return [
+            partial(make, validation, mix[end - len(validation.splits) : end])
+            for validation, end in zip(validations, ends, strict=True)
+        ]

@@ -1,0 +1,66 @@
+"""Where a tableau starts: A and C before any logged sweep."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from fastdimred._data.cross_products import CrossProducts, RowCache
+from fastdimred._data.matrix import Request
+from fastdimred._engines.linear.design import Design
+from fastdimred._engines.linear.sweeps import DEAD, State
+from fastdimred._types import Floats, Indices
+
+
+class Origin(ABC):
+    design: Design
+    rows: RowCache  # of (groups, D, D)
+    mix: Floats  # (splits, sides, groups)
+    lifetime = np.inf  # sweeps after which a new origin is cheaper than a longer log
+
+    @abstractmethod
+    def state(self) -> State: ...
+
+    @abstractmethod
+    def among(self, columns: Indices) -> Floats:
+        """The entries (splits, sides, columns, columns), without the rest of their rows."""
+
+    @abstractmethod
+    def held_out(self, columns: Indices) -> Floats:
+        """The columns' residuals on every split's validation rows, end to end."""
+
+    @abstractmethod
+    def leverage(self) -> Floats: ...
+
+
+class CrossProductOrigin(Origin):
+    """The empty model, straight from the data's cross-products. Fast, but squares the condition."""
+
+    def __init__(self, design: Design, products: CrossProducts, mix: Floats) -> None:
+        self.design, self.rows, self._products = design, products.rows, products
+        self.mix = np.ascontiguousarray(mix[:, : design.sides])
+        self._validation = [split.validation for split in design.splits]
+
+    def state(self) -> State:
+        design, products, d = self.design, self._products, self.design.n_features
+        watched = design.watched
+        edge = np.empty((1 + len(watched), *self.mix.shape[:2], design.width))
+        mix, flat = self.mix.reshape(-1, self.mix.shape[2]), edge.reshape(len(edge), -1, design.width)
+        np.matmul(mix, products.squares, out=flat[0])
+        np.matmul(mix, products.extra_rows[:, watched[0] - d :].swapaxes(0, 1), out=flat[1:])
+        if design.penalty is not None:
+            edge[0, :, 0, :d] += design.penalty
+        status = (edge[0, :, 0] == 0).view(np.int8) * np.int8(DEAD)
+        return State(edge, edge[0].copy(), status, watched)
+
+    def among(self, columns: Indices) -> Floats:
+        design = self.design
+        request = Request(
+            self._products.groups, design.offsets[None, columns], design.extra[:0], totals=False
+        )
+        return np.tensordot(self.mix, design.X.take(columns).products(request).cross, 1)
+
+    def held_out(self, columns: Indices) -> Floats:
+        return self.design.held_out(self.design.read(columns), columns, np.hstack(self._validation))
+
+    def leverage(self) -> Floats:
+        return np.zeros(len(self.design.splits[0].train))

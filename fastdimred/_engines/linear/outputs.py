@@ -1,0 +1,123 @@
+"""What a factorised model predicts for the validation rows, after each of some moves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._engines.linear.factorisation import Reading
+from fastdimred._engines.linear.tableau import Tableau
+from fastdimred._jit import Kernel, helper, prange
+from fastdimred._types import Array, Floats, Indices
+
+ROWS = 512  # handled at once, so that every output stays in the L1 cache
+# Leave-one-out divides by 1 − leverage; below this, the row is really left out instead.
+LEAST_SPARE = 1e-6
+
+
+class Moves(NamedTuple):
+    """Moves and what their trials found; see `Tableau.try_blocks`."""
+
+    vectors: Floats  # (D, rows)
+    bounds: Indices
+    columns: Indices  # (m, w)
+    factors: Floats
+
+
+@helper
+def _eliminate(moves: Moves, move: int, s: int, start: int, stop: int, out: Floats) -> None:
+    """Overwrite `out` (w, rows) with the move's vectors, each less its part along earlier ones."""
+    for q in range(moves.columns.shape[1]):
+        line, vector = out[q], moves.vectors[moves.columns[move, q], start:stop]
+        for i in range(len(vector)):
+            line[i] = vector[i]
+        for r in range(q):
+            f, earlier = moves.factors[move, s, q, r], out[r]
+            for i in range(len(vector)):
+                line[i] -= f * earlier[i]
+
+
+@helper
+def _combine(before: Floats, bias: float, weights: Floats, vectors: Floats, out: Floats) -> None:
+    """out = before + bias + weights · vectors"""
+    f, vector = (weights[0], vectors[0]) if len(weights) else (0.0, before)
+    for i in range(len(before)):
+        out[i] = before[i] + bias + f * vector[i]
+    for q in range(1, len(weights)):
+        f, vector = weights[q], vectors[q]
+        for i in range(len(before)):
+            out[i] += f * vector[i]
+
+
+@Kernel
+def _outputs(
+    moves: Moves, before: Floats, bias: Floats, weights: Floats, values: Floats, labels: Array
+) -> None:
+    """Output c is before[c] + bias[move, s, c] + weights[move, s, c] · the move's vectors.
+
+    Overwrites `values` (m, outputs, rows), or if that is empty `labels` with the greatest output.
+    """
+    count, width = moves.columns.shape
+    for move in prange(count):
+        vectors, line, best = np.empty((width, ROWS)), np.empty(ROWS), np.empty(ROWS)
+        for s in range(len(moves.bounds) - 1):
+            for start in range(moves.bounds[s], moves.bounds[s + 1], ROWS):
+                stop = min(start + ROWS, moves.bounds[s + 1])
+                _eliminate(moves, np.intp(move), s, start, stop, vectors)
+                for c in range(len(before)):
+                    out = values[move, c, start:stop] if len(values) else line if c else best
+                    _combine(before[c, start:stop], bias[move, s, c], weights[move, s, c], vectors, out)
+                    if len(labels):
+                        chosen = labels[move, start:stop]
+                        for i in range(len(chosen)):
+                            chosen[i] = max(chosen[i], np.int32(c * (out[i] > best[i])))
+                            best[i] = max(out[i], best[i])
+
+
+def outputs(
+    moves: Moves, before: Floats, gain: Floats | float, bias: Floats | float, as_labels: bool
+) -> Array:
+    """`before` (watched, rows) + `bias` + `gain` (splits, 1, 1) × the watched vectors' change."""
+    (count, width), n_splits = moves.columns.shape, len(moves.bounds) - 1
+    weights = np.ascontiguousarray(-gain * moves.factors[..., width:-1].swapaxes(2, 3))
+    values = np.empty((count * (not as_labels), *before.shape))
+    labels = np.zeros((count * as_labels, before.shape[1]), np.int32)
+    biases = np.empty((count, n_splits, len(before)))
+    biases[:] = bias
+    _outputs(moves, before, biases, weights, values, labels, work=count * before.size * width)
+    return labels if as_labels else values
+
+
+def read_residuals(tableau: Tableau, columns: Indices) -> Reading:
+    """(m, targets, rows): each target less its prediction."""
+    trials = tableau.try_blocks(columns, factors=True)
+    moves = Moves(tableau.vectors, tableau.bounds, columns, trials.factors)
+    residuals = outputs(moves, tableau.vectors[tableau.state.watched], 1.0, 0.0, as_labels=False)
+    if tableau.design.leverage:
+        weights = tableau.design.root_weights(tableau.design.splits[0].train) ** 2
+        _leave_out(moves, tableau.leverage, weights, residuals, work=4 * residuals.size)
+    return Reading(residuals, trials.doubtful, trials.active)
+
+
+@Kernel
+def _leave_out(moves: Moves, leverage: Floats, weights: Floats, residuals: Floats) -> None:
+    """Divide `residuals` by 1 − h, where each moved vector z adds w·z² / a to the leverage h.
+
+    Writes NaN for a row that the fit passes through.
+    """
+    count, width = moves.columns.shape
+    for move in prange(count):
+        vectors, spare = np.empty((width, ROWS)), np.empty(ROWS)
+        for start in range(0, len(leverage), ROWS):
+            stop = min(start + ROWS, len(leverage))
+            _eliminate(moves, np.intp(move), 0, start, stop, vectors)
+            before, w = leverage[start:stop], weights[start:stop]
+            for i in range(len(w)):
+                spare[i] = 1 - before[i]
+            for q in range(width):
+                inverse, z = moves.factors[move, 0, q, -1], vectors[q]
+                for i in range(len(w)):
+                    spare[i] -= w[i] * z[i] * (z[i] * inverse)
+            for target in range(residuals.shape[1]):
+                line = residuals[move, target, start:stop]
+                for i in range(len(w)):
+                    line[i] = line[i] / spare[i] if spare[i] > LEAST_SPARE else np.nan

@@ -1,0 +1,203 @@
+"""The swept cross-products of one subset: an origin, and a log of the sweeps made since."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fastdimred._data.cross_products import RowCache
+from fastdimred._engines.linear import sweeps, trials
+from fastdimred._engines.linear.origins import Origin
+from fastdimred._engines.linear.sweeps import WEAR, Log, Rows
+from fastdimred._engines.linear.trials import Entries, Trials
+from fastdimred._types import Floats, Indices, Mask
+
+FLUSH_LENGTH = 64  # sweeps that are applied to whole matrices at once, enough for BLAS's full rate
+FLUSH_BAND = 256  # rows of a matrix in one task
+SMALL_WIDTH = 256  # up to here, whole matrices cost less than keeping track of parts
+
+
+class Tableau:
+    """The mechanics of sweeping. `Factorisation` decides when its digits can be trusted."""
+
+    def __init__(self, origin: Origin, blocks: Sequence[Indices] = (), capacity: int = 1) -> None:
+        self.origin, self.design, self.state = origin, origin.design, origin.state()
+        self.length = 0
+        self._log = self._new_log(capacity if origin.rows.whole is None else FLUSH_LENGTH)
+        self._rows, self._mix = origin.rows, origin.mix
+        self._whole: Floats | None = None
+        self._blocks = blocks
+        self._within: _WithinBlocks | None = None
+        design = self.design
+        self.single_moves = np.arange(design.width)[:, None]
+        if design.vectors:
+            self.bounds = np.cumsum([0, *(len(split.validation) for split in design.splits)])
+            self.vectors = np.empty((design.width, self.bounds[-1]))
+            columns = np.arange(design.width)
+            for block in design.blocks(columns):
+                self.vectors[block] = origin.held_out(columns[block])
+        self.leverage = origin.leverage() if design.leverage else np.empty(0)
+
+    def _new_log(self, capacity: int) -> Log:
+        shape = self.state.noise.shape
+        pivots = np.empty((capacity, shape[0], 4))
+        return Log(np.empty((capacity, *shape)), np.empty(capacity, np.intp), pivots)
+
+    def sweep(self, columns: Indices, adding: bool) -> int:
+        """Sweep the columns in turn, until one is unfit to pivot on; return how many were swept."""
+        total = 0
+        while total < len(columns):
+            values, slots = self._rows.get(columns[total:], self._promise)
+            if self.length == len(self._log.columns):
+                self._make_room()
+                continue
+            batch = columns[total : total + min(len(slots), len(self._log.columns) - self.length)]
+            done = sweeps.sweep(
+                self.state, self._log, self.length, Rows(self._mix, values, slots), batch, adding,
+                work=self.state.noise.size * (self.length + len(batch) / 2 + 8),
+            )  # fmt: skip
+            if self.design.vectors:
+                for t in range(self.length, self.length + done):
+                    self._sweep_vectors(t)
+            self.length += done
+            total += done
+            if done < len(batch):
+                break
+        return total
+
+    def last_sweep(self) -> tuple[Floats, Floats]:
+        """g (splits, D) and 1 / a (splits, 1) of the latest sweep."""
+        return self._log.rows[self.length - 1, :, 0], self._log.pivots[self.length - 1, :, :1]
+
+    def _sweep_vectors(self, t: int) -> None:
+        pivot = self.vectors[self._log.columns[t]].copy()
+        if self.design.leverage:
+            weighted = pivot * self.design.root_weights(self.design.splits[0].train)
+            self.leverage += weighted * (weighted * self._log.pivots[t, 0, 0])
+        sweeps.sweep_vectors(self._log, t, pivot, self.bounds, self.vectors, work=self.vectors.size)
+
+    def _promise(self) -> Floats:
+        """About what moving each column would gain."""
+        edge, d = self.state.edge, self.design.n_features
+        with np.errstate(all="ignore"):
+            coefficient = edge[1:, :, 0] / edge[0, :, 0]
+            gain = np.einsum("tsj,tsj->j", coefficient, edge[1:, :, 0])
+        gain[d:] = np.nan
+        return np.nan_to_num(gain, copy=False, nan=-1e300, posinf=-1e300, neginf=-1e300)
+
+    def _make_room(self) -> None:
+        if self._rows.whole is not None and self.length >= FLUSH_LENGTH:
+            self._flush()
+        else:
+            old, self._log = self._log, self._new_log(max(2 * self.length, 16))
+            for source, target in zip(old, self._log, strict=True):
+                target[: self.length] = source
+
+    def rows(self, columns: Indices) -> Floats:
+        """The current rows (columns, splits, sides, D), their diagonal entries aside."""
+        result = np.empty((len(columns), *self.state.noise.shape))
+        done = 0
+        while done < len(columns):
+            values, slots = self._rows.get(columns[done:], self._promise)
+            part = slice(done, done + len(slots))
+            sweeps.replay(
+                self._log, self.length, Rows(self._mix, values, slots), columns[part], result[part],
+                work=result[part].size * self.length,
+            )  # fmt: skip
+            done += len(slots)
+        return result
+
+    def _flush(self) -> Floats:
+        """Empty the log into whole matrices (splits, sides, D, D)."""
+        if self._whole is None:
+            self.design.check_whole()
+            self._whole = np.tensordot(self._mix, self._rows.complete(), 1)
+            n_splits, sides, width, _ = self._whole.shape
+            self._mix = np.eye(n_splits * sides).reshape(n_splits, sides, -1)
+            self._rows = RowCache.of(self._whole.reshape(-1, width, width))
+        if self.length:
+            swept = np.unique(self._log.columns[: self.length])
+            rows, whole = self.rows(swept), self._whole
+            sweeps.flush(self._log, self.length, whole, FLUSH_BAND, work=whole.size * self.length)
+            sweeps.place(rows, swept, whole, work=8 * rows.size)
+            self.length = 0
+        return self._whole
+
+    def worn(self, columns: Indices) -> Mask:
+        """(splits, columns): where too few digits are left."""
+        diagonal = np.abs(self.state.edge[0][:, :, columns]).cumsum(axis=1)
+        return (self.state.noise[:, :, columns] > WEAR * diagonal).any(axis=1)
+
+    def watched_is_worn(self) -> bool:
+        return sweeps.watched_is_worn(self.state)
+
+    def errors(self) -> Floats:
+        """(splits, watched, 1): what `Trials.errors` would be for no move."""
+        watched = self.state.watched
+        return self.state.edge[0, :, -1, watched[0] : watched[-1] + 1, None]
+
+    def try_columns(self) -> Trials:
+        """The outcome of moving each column alone."""
+        outcome = self._new_trials(self.design.width, 1, factors=False)
+        trials.try_columns(self.state, outcome, work=4 * outcome.errors.size)
+        return outcome
+
+    def try_blocks(self, moves: Indices, factors: bool = False) -> Trials:
+        outcome, width = self._new_trials(*moves.shape, factors), moves.shape[1]
+        work = outcome.errors.size * (width + 4) ** 2
+        trials.try_blocks(self.state, self._entries(moves), moves, outcome, work=work)
+        return outcome
+
+    def _new_trials(self, count: int, width: int, factors: bool) -> Trials:
+        n_splits, n_watched = len(self.state.status), len(self.state.watched)
+        return Trials(
+            np.empty((n_splits, n_watched, count)),
+            np.zeros(count, bool),
+            np.zeros((count, width), bool),
+            np.empty((count * factors, n_splits, width, width + n_watched + 1)),
+        )
+
+    def _entries(self, moves: Indices) -> Entries:
+        """Whatever holds the entries between the columns of each move."""
+        width = self.design.width
+        if moves.shape[1] < 2:
+            return Entries(self.state.noise, self.state.watched, self.state.watched)  # never read
+        if self._whole is None and self._blocks and width > SMALL_WIDTH:
+            self._within = self._within or _WithinBlocks(self.origin, self._blocks)
+            if self._within.covers(moves):
+                return self._within.after(self._log, self.length)
+        whole = self._flush()
+        return Entries(whole.reshape(*whole.shape[:2], -1), np.arange(width) * width, np.arange(width))
+
+
+class _WithinBlocks:
+    """The entries between the columns of each block, so that groups need nothing d × d."""
+
+    def __init__(self, origin: Origin, blocks: Sequence[Indices]) -> None:
+        sizes = np.array([len(block) for block in blocks])
+        members, ends = np.concatenate(blocks), sizes.cumsum()
+        self._label = -1 - np.arange(origin.design.width)
+        self._label[members] = np.arange(len(blocks)).repeat(sizes)
+        start, position = np.zeros((2, origin.design.width), np.intp)
+        start[members] = sizes.repeat(sizes).cumsum() - sizes.repeat(sizes)
+        position[members] = np.arange(len(members)) - (ends - sizes).repeat(sizes)
+        self._first = members.repeat(sizes.repeat(sizes))
+        self._second = np.concatenate([np.tile(block, len(block)) for block in blocks])
+        parts = []
+        cuts = np.unique(ends // 64, return_index=True)[1]  # read some 64 columns at once
+        for first, last in pairwise([*cuts, len(blocks)]):
+            columns = np.concatenate(blocks[first:last])
+            together = self._label[columns, None] == self._label[columns]
+            parts.append(origin.among(columns)[:, :, together])
+        self._entries = Entries(np.ascontiguousarray(np.concatenate(parts, axis=2)), start, position)
+        self._length = 0
+
+    def covers(self, moves: Indices) -> bool:
+        return bool((self._label[moves] == self._label[moves[:, :1]]).all())
+
+    def after(self, log: Log, length: int) -> Entries:
+        values = self._entries.values
+        for t in range(self._length, length):
+            sweeps.sweep_entries(log, t, self._first, self._second, values, work=8 * values.size)
+        self._length = length
+        return self._entries

@@ -1,0 +1,91 @@
+"""The engines that score through predictions. A model predicts; a metric scores; neither knows both."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from fastdimred._engines.base import BATCH_VALUES, NO_MOVE, UNAVAILABLE, CompiledEngine, Job, Validation
+from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOut, RegressionMetric
+from fastdimred._types import Array, Floats, Indices, Mask
+
+Predicted = tuple[Array, Mask | None]  # and whether each move is available, if some may not be
+
+
+class PredictingEngine(CompiledEngine):
+    n_outputs: int
+
+    def __init__(self, job: Job, validation: Validation) -> None:
+        super().__init__(job)
+        self.held_out = HeldOut(job, validation)
+
+    @abstractmethod
+    def _fold_scores(self, moves: Indices) -> Predicted: ...
+
+    def fold_scores(self) -> Floats:
+        return self._fold_scores(NO_MOVE)[0][0]
+
+    def _score_batch(self, moves: Indices) -> Floats:
+        scores, available = self._fold_scores(moves)
+        means = scores.sum(axis=1) / scores.shape[1]
+        return means if available is None else np.where(available, means, UNAVAILABLE)
+
+    def _batch_size(self, width: int) -> int:
+        factors = (len(self.held_out.split_bounds) - 1) * width * (width + self.n_outputs + 1)
+        return BATCH_VALUES // (len(self.held_out.rows) * self._values_per_row() + factors)
+
+    def _values_per_row(self) -> int:
+        return self.n_outputs
+
+
+class RegressionEngine(PredictingEngine):
+    def __init__(self, job: Job, validation: Validation) -> None:
+        super().__init__(job, validation)
+        self.metric = RegressionMetric(job.scoring or "r2", self.held_out, job.targets)
+        self.n_outputs = len(job.targets)
+
+    @abstractmethod
+    def residuals(self, moves: Indices) -> Predicted:
+        """(m, targets, rows)"""
+
+    def _fold_scores(self, moves: Indices) -> Predicted:
+        residuals, available = self.residuals(moves)
+        return self.metric.from_residuals(residuals), available
+
+
+class ClassificationEngine(PredictingEngine):
+    def __init__(self, job: Job, validation: Validation) -> None:
+        super().__init__(job, validation)
+        self.metric = ClassMetric(job.scoring or "accuracy", self.held_out, *job.labels)
+        self._smooth = ClassMetric(SMOOTH, self.held_out, *job.labels)
+        self.n_outputs = len(job.labels[0])
+
+    @abstractmethod
+    def predict(self, moves: Indices, scores: bool) -> Predicted:
+        """Class scores (m, classes, rows), or else int32 labels (m, rows)."""
+
+    def _fold_scores(self, moves: Indices) -> Predicted:
+        predicted, available = self.predict(moves, self.metric.needs_scores)
+        return self.metric(predicted), available
+
+    def _values_per_row(self) -> int:
+        return 1 if self.metric.name in FROM_LABELS else self.n_outputs
+
+    def smooth_scores(self, moves: Indices) -> Floats:
+        return self.predict(moves, scores=True)[0]
+
+    def second_scores(self, moves: Indices) -> Floats:
+        step = max(self._batch_size(moves.shape[1]) // self.n_outputs, 1)
+        parts = [moves[start : start + step] for start in range(0, len(moves), step)]
+        return np.concatenate([self._smooth(self.smooth_scores(p)).mean(axis=1) for p in parts])
+
+
+def class_weights(job: Job, validation: Validation) -> Floats:
+    """(splits, classes): the weight of each class among the training rows."""
+    classes, codes = job.labels
+    return np.array(
+        [
+            np.bincount(codes[rows], None if job.weights is None else job.weights[rows], len(classes))
+            for rows, _ in validation.splits
+        ],
+        dtype=float,
+    )

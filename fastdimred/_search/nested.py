@@ -1,0 +1,87 @@
+"""Choosing the size by nested validation.
+
+The search is repeated inside each outer training set, and every size is scored on rows that took no
+part in choosing its features.
+"""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._engines.base import Engine
+from fastdimred._search.results import Move
+from fastdimred._search.sequential import best_size
+from fastdimred._search.walk import Walk
+from fastdimred._types import Floats
+
+# A growing search stops this many sizes past the best one, or this share of it if that is more.
+PATIENCE, PATIENCE_SHARE = 6, 0.15
+# Standard errors by which the best size must beat the empty model, for the data to show a signal.
+SIGNAL = 2.0
+
+
+class OuterFold:
+    """A search on the inner splits, and a judge that follows it on the outer split."""
+
+    def __init__(self, walk: Walk, moves: Iterator[Move], judge: Engine) -> None:
+        self._walk, self._moves, self._judge = walk, moves, judge
+        self.scores = {0: self._verdict()}
+        if walk.size:
+            judge.apply(np.array(walk.path.start.features))
+            self.scores[walk.size] = self._verdict()
+
+    def _verdict(self) -> float:
+        return float(self._judge.fold_scores()[0])
+
+    def extend(self) -> bool:
+        """Search on to a size not yet seen; False once the search is over."""
+        known, walk = len(self.scores), self._walk
+        for added, removed, *_ in self._moves:
+            self._judge.apply(np.array(added + removed, np.intp))
+            if walk.records[walk.size].position == len(walk.path) - 1:
+                self.scores[walk.size] = self._verdict()
+            if len(self.scores) > known:
+                return True
+        return False
+
+
+def nested_scores(
+    folds: list[OuterFold], low: int, high: int, growing: bool, report: Callable[[int, float], None]
+) -> dict[int, Floats]:
+    """Size → outer scores, for the empty model and the sizes in range that every fold reached."""
+
+    def shared() -> list[int]:
+        sizes = set.intersection(*(set(fold.scores) for fold in folds))
+        return sorted(size for size in sizes if low <= size <= high)
+
+    while sum(fold.extend() for fold in folds):  # each takes one step
+        if growing and (sizes := shared()):
+            means = np.array([[fold.scores[size] for size in sizes] for fold in folds])
+            means = np.where(np.isnan(means), 0, means).mean(axis=0)
+            report(sizes[-1], means[-1])
+            best = sizes.index(best_size(dict(zip(sizes, means.tolist(), strict=True))))
+            if len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best):
+                break
+    return {size: np.array([fold.scores[size] for fold in folds]) for size in [0, *shared()]}
+
+
+class Choice(NamedTuple):
+    size: int
+    signal: bool
+
+
+def choose_size(scores: dict[int, Floats], low: int) -> Choice:
+    """The size with the best outer score, or `low` if that is within noise of the empty model."""
+    usable = np.isfinite([folds for size, folds in scores.items() if size]).all(axis=0)
+    if len(scores) == 1 or not usable.any():
+        return Choice(low, True)
+    size = best_size({size: folds[usable].mean() for size, folds in scores.items() if size})
+    gains = (scores[size] - scores[0])[usable]
+    if np.isfinite(gains).all() and gains.mean() <= SIGNAL * _standard_error(gains):
+        return Choice(low, False)
+    return Choice(size, True)
+
+
+def _standard_error(values: Floats) -> float:
+    return values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else 0.0

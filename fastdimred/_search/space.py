@@ -1,0 +1,76 @@
+"""The units that a search moves: single columns, and groups of them."""
+
+from collections.abc import Iterator, Sequence
+from math import comb
+from typing import Any
+
+import numpy as np
+
+from fastdimred._jit import helper
+from fastdimred._types import Indices
+
+CHUNK = 2**18  # tuples that are listed at once
+
+
+class Space:
+    """Units are numbered by their lowest column. The masks are over units, and the caller's to set."""
+
+    def __init__(self, n_columns: int, groups: Sequence[Indices] = ()) -> None:
+        self.blocks = [np.sort(group) for group in groups if len(group) > 1]
+        self.unit_of = self._members = np.arange(n_columns)
+        self.count = n_columns
+        if self.blocks:
+            lowest = np.arange(n_columns)
+            for block in self.blocks:
+                lowest[block] = block[0]
+            _, self.unit_of, self._widths = np.unique(
+                lowest, return_inverse=True, return_counts=True
+            )
+            self._members, self.count = np.argsort(lowest, kind="stable"), len(self._widths)
+            self._starts = self._widths.cumsum() - self._widths
+        self.included, self.excluded, self.start = np.zeros((3, self.count), bool)
+
+    def columns(self, units: Indices) -> Indices:
+        """The units' columns, one unit after another."""
+        if not self.blocks:
+            return units
+        widths = self._widths[units]
+        within = np.arange(widths.sum()) - (widths.cumsum() - widths).repeat(widths)
+        return self._members[self._starts[units].repeat(widths) + within]
+
+    def moves(self, tuples: Indices) -> Iterator[tuple[Any, Indices]]:
+        """Tuples of units (m, size) as moves of equal width, each with its rows in `tuples`."""
+        if not self.blocks:
+            yield slice(None), tuples
+            return
+        widths = self._widths[tuples].sum(axis=1)
+        for width in np.unique(widths):
+            rows = np.flatnonzero(widths == width)
+            yield rows, self.columns(tuples[rows].ravel()).reshape(len(rows), width)
+
+
+def tuples_of(units: Indices, size: int) -> Iterator[Indices]:
+    """All ways to choose `size` units, in lexicographic order, some at a time."""
+    if size == 1:
+        yield units[:, None]
+        return
+    positions, left = np.arange(size), comb(len(units), size)
+    while left:
+        chunk = np.empty((min(left, CHUNK), size), np.intp)
+        _list_tuples(units, positions, chunk)
+        left -= len(chunk)
+        yield chunk
+
+
+@helper
+def _list_tuples(units: Indices, positions: Indices, out: Indices) -> None:
+    """Overwrite `out` with the tuples from `positions` on, and `positions` with the next one."""
+    size = len(positions)
+    for row in range(len(out)):
+        for q in range(size):
+            out[row, q] = units[positions[q]]
+        last = size - 1
+        while last > 0 and positions[last] == len(units) - size + last:
+            last -= 1
+        for q in range(last, size):
+            positions[q] = positions[q] + 1 if q == last else positions[q - 1] + 1

@@ -1,0 +1,164 @@
+"""A position in the space of subsets: it ranks moves, makes them and keeps the records."""
+
+from collections.abc import Callable
+from math import comb, isnan
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._engines.base import Engine, rounding
+from fastdimred._search.results import Move, Path, Step
+from fastdimred._search.space import Space, tuples_of
+from fastdimred._types import Floats, Indices, Mask
+
+
+class Option(NamedTuple):
+    units: Indices
+    score: float
+
+
+class Record(NamedTuple):
+    score: float
+    position: int  # in the path; −1 is its start
+
+
+def beats(score: float, other: float) -> bool:
+    return score > other + rounding(other)
+
+
+class Walk:
+    """Scores here are the engine's, so greater is better; those in `path` have their own sign."""
+
+    def __init__(
+        self, engine: Engine, space: Space, announce: Callable[[int], None] = lambda count: None
+    ) -> None:
+        self.engine, self.space, self._announce = engine, space, announce
+        self.chosen = space.start.copy()
+        self.movable = ~(space.included | space.excluded)
+        self.size = int(np.count_nonzero(self.chosen))
+        columns = space.columns(self.chosen.nonzero()[0])
+        if self.size:  # included columns first, so that the others are the aliased ones
+            engine.apply(columns[np.argsort(~space.included[space.unit_of[columns]], kind="stable")])
+        start = Step(tuple(sorted(columns.tolist())), (), (), *self._read_score())
+        self.path = Path(start, [])
+        self.records = {self.size: Record(self.score, -1)}
+
+    def _read_score(self) -> tuple[float, tuple[float, ...]]:
+        folds = (self.engine.sign * self.engine.fold_scores()).tolist()
+        mean = sum(folds) / len(folds)
+        self.score = -np.inf if isnan(mean) else self.engine.sign * mean
+        return mean, tuple(folds)
+
+    def candidates(self, adding: bool) -> Indices:
+        return (self.movable & (self.chosen != adding)).nonzero()[0]
+
+    def best(self, adding: bool, size: int = 1) -> Option | None:
+        """The best way to add or remove `size` units, if there is one."""
+        options = self.rank(adding, size, 1)
+        return options[0] if options else None
+
+    def rank(self, adding: bool, size: int, count: int) -> list[Option]:
+        """The `count` best ways to add or remove `size` units, best first."""
+        candidates = self.candidates(adding)
+        if len(candidates) < size:
+            return []
+        self._announce(comb(len(candidates), size))
+        leaders, leading, failed = np.empty((0, size), np.intp), np.empty(0), False
+        for tuples in tuples_of(candidates, size):
+            scores = self._scores(tuples, self.engine.scores)
+            assert scores is not None
+            if isnan(scores.max()):
+                scores[np.isnan(scores)], failed = -np.inf, True
+            if len(leaders):
+                tuples, scores = np.concatenate([leaders, tuples]), np.concatenate([leading, scores])
+            top = self._top(tuples, scores, count)
+            leaders, leading = tuples[top], scores[top]
+        if failed and not len(leaders) and (adding or size < self.size):
+            raise self.engine.failure()
+        return list(map(Option, leaders, leading.tolist()))
+
+    def _scores(self, tuples: Indices, score: Callable[[Indices], Floats | None]) -> Floats | None:
+        if not self.space.blocks:
+            return score(tuples)
+        scores = np.empty(len(tuples))
+        for rows, moves in self.space.moves(tuples):
+            if (part := score(moves)) is None:
+                return None
+            scores[rows] = part
+        return scores
+
+    def _top(self, tuples: Indices, scores: Floats, count: int) -> list[int]:
+        """Ties go to the better second score, then to the earlier tuple."""
+
+        def settle(tied: Indices, wanted: int) -> list[int]:
+            second = self._scores(tuples[tied], self.engine.second_scores)
+            if second is not None:
+                tied = tied[_descending(np.nan_to_num(second, nan=-1e300), wanted)]
+            return tied[:wanted].tolist()
+
+        return _descending(scores, count, settle)
+
+    def move(self, units: Indices) -> Move:
+        """Add those of the units that are out, and remove those that are in."""
+        columns = self.space.columns(units)
+        self.engine.apply(columns)
+        leaving = self.chosen[self.space.unit_of[columns]]
+        added, removed = columns[~leaving].tolist(), columns[leaving].tolist()
+        move = tuple(added), tuple(removed), *self._read_score()
+        self.chosen[units] ^= True
+        self.size = int(np.count_nonzero(self.chosen))
+        self.path.moves.append(move)
+        if self.size not in self.records or beats(self.score, self.records[self.size].score):
+            self.records[self.size] = Record(self.score, len(self.path) - 1)
+        return move
+
+    def features(self) -> tuple[int, ...]:
+        return tuple(self.chosen[self.space.unit_of].nonzero()[0].tolist())
+
+    def peek(self, moves: list[Indices]) -> list[Step]:
+        """The Step that each of these moves would be. The walk ends where it began."""
+        steps, score, here = [], self.score, self.chosen[self.space.unit_of]
+        at = here
+        for units in moves:
+            there = here.copy()
+            there[self.space.columns(units)] ^= True
+            self.engine.apply(self._difference(at, there))
+            features, added, removed = (
+                tuple(mask.nonzero()[0].tolist()) for mask in (there, there > here, there < here)
+            )
+            steps.append(Step(features, added, removed, *self._read_score()))
+            at = there
+        if moves:
+            self.engine.apply(self._difference(at, here))
+        self.score = score
+        return steps
+
+    def _difference(self, first: Mask, second: Mask) -> Indices:
+        return self.space.columns(np.unique(self.space.unit_of[first != second]))
+
+    def redundant(self) -> Indices:
+        """The removable units that the rest of the subset spans."""
+        columns = self.engine.redundant()
+        if columns is None or not columns.any():
+            return np.empty(0, np.intp)
+        needed = np.bincount(self.space.unit_of[~columns], minlength=self.space.count)
+        return np.flatnonzero(self.movable & (needed == 0))
+
+
+def _descending(
+    scores: Floats,
+    count: int,
+    settle: Callable[[Indices, int], list[int]] = lambda tied, wanted: tied[:wanted].tolist(),
+) -> list[int]:
+    """The positions of the `count` greatest scores above −∞; `settle` orders those that tie."""
+    last = scores.max() if count == 1 else np.sort(scores)[-min(count, len(scores))]
+    left = (scores >= max(last - rounding(last), -1.79e308)).nonzero()[0]
+    if len(left) <= 1:
+        return left.tolist()
+    order: list[int] = []
+    while len(left) and len(order) < count:
+        best = scores[left].max()
+        ties = scores[left] >= best - rounding(best)
+        tied, left = left[ties], left[~ties]
+        order += settle(tied, count - len(order)) if len(tied) > 1 else tied.tolist()
+    return order
