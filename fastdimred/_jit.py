@@ -44,7 +44,11 @@ def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Kernel:
-    """A `prange` loop compiled twice: in parallel, and serially for when that is unsafe or slow."""
+    """A `prange` loop compiled twice: in parallel, and serially for when that is unsafe or slow.
+
+    The loop must write to an array inside a tuple through a helper: the parallel compiler takes
+    such a write for dead code.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         twin = types.FunctionType(function.__code__, function.__globals__)

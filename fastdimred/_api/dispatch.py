@@ -1,19 +1,22 @@
 """Which engine runs a job: an exact type match that honours every parameter, or else refitting."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 from sklearn import discriminant_analysis
-from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fastdimred._api.options import is_count, is_number
 from fastdimred._engines.base import Job, Model
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
 from fastdimred._engines.discriminant import Discriminant
 from fastdimred._engines.least_squares import LeastSquares
+from fastdimred._engines.logistic import Logistic
 from fastdimred._engines.metrics import CLASSIFICATION, REGRESSION
+from fastdimred._engines.neighbors import Neighbors
 from fastdimred._engines.refit import Refit
 
 
@@ -65,7 +68,7 @@ def _honour(condition: Any, what: str) -> None:
 
 def _least_squares(estimator: Any, standardize: bool, job: Job) -> Model:
     alpha, classify = getattr(estimator, "alpha", 0.0), type(estimator) is RidgeClassifier
-    _honour(isinstance(alpha, Real) and 0 <= float(alpha) < np.inf, f"alpha={alpha!r}")
+    _honour(is_number(alpha) and 0 <= alpha < np.inf, f"alpha={alpha!r}")
     _honour(not estimator.positive, "positive=True")
     if classify:
         _honour(estimator.class_weight is None, "RidgeClassifier with class_weight")
@@ -83,10 +86,33 @@ def _discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
     return Discriminant(priors, getattr(estimator, "unbiased", False))
 
 
+def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
+    metric = estimator.metric
+    euclidean = metric in ("euclidean", "l2") or (metric == "minkowski" and estimator.p == 2)
+    _honour(euclidean and not estimator.metric_params, "a distance that is not Euclidean")
+    _honour(estimator.weights in (None, "uniform", "distance"), "these weights")
+    _honour(is_count(estimator.n_neighbors), f"n_neighbors={estimator.n_neighbors!r}")
+    classify = type(estimator) is KNeighborsClassifier
+    return Neighbors(int(estimator.n_neighbors), estimator.weights == "distance", standardize, classify)
+
+
+def _logistic(estimator: Any, standardize: bool, job: Job) -> Model:
+    penalty = getattr(estimator, "penalty", "deprecated")
+    smooth = penalty in (None, "l2") or (penalty == "deprecated" and not estimator.l1_ratio)
+    _honour(smooth, "an L1 penalty")
+    _honour(estimator.solver != "liblinear", "liblinear, which penalises the intercept")
+    _honour(is_number(estimator.C) and estimator.C > 0, f"C={estimator.C!r}")
+    strength = 0.0 if penalty is None else 1 / estimator.C
+    return Logistic(strength, bool(estimator.fit_intercept), estimator.class_weight, standardize)
+
+
 _THEIR_LDA = discriminant_analysis.LinearDiscriminantAnalysis
 _TRANSLATORS: dict[type, tuple[Any, tuple[str, ...]]] = {
     LinearRegression: (_least_squares, REGRESSION),
     Ridge: (_least_squares, REGRESSION),
     RidgeClassifier: (_least_squares, CLASSIFICATION),
     _THEIR_LDA: (_discriminant, CLASSIFICATION),
+    KNeighborsClassifier: (_neighbors, CLASSIFICATION),
+    KNeighborsRegressor: (_neighbors, REGRESSION),
+    LogisticRegression: (_logistic, CLASSIFICATION),
 }

@@ -224,7 +224,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             folds.append(OuterFold(walk, replace(search).moves(walk), outer()))
         scores = nested_scores(folds, search.low, search.high, search.growing, progress.moved)
         self.nested_scores_ = scores
-        size, signal = choose_size(scores, search.low)
+        size, signal = choose_size(scores, search.low, walk)
         if not signal:
             warnings.warn(
                 "The data show no signal: under nested validation no subset beat the model without "

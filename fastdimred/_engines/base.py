@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -93,6 +93,11 @@ class Engine(ABC):
 
     def __init__(self, job: Job) -> None:
         self.job = job
+        name = job.scoring if job.criterion == "cv" else job.criterion
+        loss = callable(name) or (name or "").startswith(("neg_", "rss", "wilks", "trace"))
+        # Rounding error grows with the distance from a perfect score, or for AIC and its kind with n.
+        counts = name in ("aic", "bic", "ebic", "cp")
+        self.rounding = partial(rounding, perfect=float(not loss), least=counts * job.X.shape[0])
 
     @abstractmethod
     def apply(self, columns: Indices) -> None:
@@ -154,10 +159,11 @@ class SubsetRequest(NamedTuple):
     max_nodes: float
 
 
-def rounding(score: float) -> float:
-    """Scores this close to `score` tie with it. Near 1, what counts is the distance from 1."""
-    size = abs(score)
-    return 1e-10 * min(size, abs(1 - score)) + 1e-15 * size if size < np.inf else 0.0
+def rounding(score: float, perfect: float = 0.0, least: float = 0.0) -> float:
+    """Scores this close to `score` tie with it: a share of what it lacks of a perfect one."""
+    if abs(score) == np.inf:
+        return 0.0
+    return 1e-10 * (abs(score - perfect) + least) + 4e-15 * abs(score)
 
 
 def check_memory(needed: float, limit: float, what: str, instead: str) -> None:

@@ -141,7 +141,8 @@ class CriterionEngine(_ErrorEngine):
 
     def _from_errors(self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask) -> Floats:
         change = np.where(tableau.state.status[0, columns] == SWEPT, -1, 1) * active
-        return self.sign * self.criterion(errors[0], _rank(tableau) + change.sum(axis=1))
+        with np.errstate(all="ignore"):  # the columns that are no features come along
+            return self.sign * self.criterion(errors[0], _rank(tableau) + change.sum(axis=1))
 
     def fold_scores(self) -> Floats:
         tableau = self.factorisation.tableau

@@ -23,7 +23,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from fastdimred._engines.base import Engine, EngineMaker, Job, Validation, rounding
+from fastdimred._engines.base import Engine, EngineMaker, Job, Validation
 from fastdimred._types import Array, Floats, Indices
 
 
@@ -63,7 +63,7 @@ class _Trial(NamedTuple):
     score_params: dict[str, Any]
 
     def run(self, estimator: Any, columns: Indices, best: float) -> _Outcome:
-        """Also takes the second score if the first is as good as the `best` so far."""
+        """Also takes the second score if the first is at least `best`."""
         try:
             X = self.X[:, columns] if len(columns) else np.zeros((self.X.shape[0], 1))
             classify = is_classifier(estimator) and self.y is not None and self.y.ndim == 1
@@ -73,7 +73,7 @@ class _Trial(NamedTuple):
                 folds.append(self.scorer(model, inputs, self._targets(rows), **params))
                 fitted += [(model, rows, inputs)] * classify
             second = np.nan
-            if classify and np.mean(folds) >= best - rounding(best):
+            if classify and np.mean(folds) >= best:
                 second = float(np.mean([self._log_likelihood(*fit) for fit in fitted]))
             return _Outcome(np.array(folds, float), second)
         except Exception as error:  # as in scikit-learn, a candidate that fails only loses
@@ -199,7 +199,7 @@ class RefitEngine(Engine):
                 trial, estimator = self._trial, self.job.estimator
                 if not selected.any():
                     trial, estimator = self._featureless()
-                bar = self._best if best is None else best
+                bar = self._best - self.rounding(self._best) if best is None else best
                 yield delayed(trial.run)(estimator, selected.nonzero()[0], bar)
 
         return Parallel(self.job.n_jobs if len(moves) > 1 else 1, return_as="generator")(tasks())
@@ -225,7 +225,7 @@ class RefitEngine(Engine):
         scores, errors = np.empty(len(moves)), []
         for index, outcome in enumerate(self._run(moves)):
             scores[index] = score = outcome.folds.mean()
-            if score >= self._best - rounding(self._best):
+            if score >= self._best - self.rounding(self._best):
                 self._best = max(self._best, score)
                 self._leaders[moves[index].tobytes()] = outcome
             errors += [outcome.error] if outcome.error else []

@@ -8,7 +8,6 @@ import numpy as np
 
 from fastdimred._engines.base import SubsetRequest
 from fastdimred._search.results import Move, Step
-from fastdimred._search.sequential import best_size
 from fastdimred._search.walk import Walk
 from fastdimred._types import Indices
 
@@ -59,7 +58,7 @@ class Exhaustive:
 
     def final_size(self, walk: Walk) -> int:
         scores = {size: walk.records[size].score for size in walk.records if size >= self.low}
-        return best_size(scores) if scores else walk.size
+        return walk.best_size(scores) if scores else walk.size
 
     def total_candidates(self, size: int, n_candidates: int) -> int:
         total = 0

@@ -11,7 +11,6 @@ import numpy as np
 
 from fastdimred._engines.base import Engine
 from fastdimred._search.results import Move
-from fastdimred._search.sequential import best_size
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
 
@@ -25,7 +24,7 @@ class OuterFold:
     """A search on the inner splits, and a judge that follows it on the outer split."""
 
     def __init__(self, walk: Walk, moves: Iterator[Move], judge: Engine) -> None:
-        self._walk, self._moves, self._judge = walk, moves, judge
+        self.walk, self._moves, self._judge = walk, moves, judge
         self.scores = {0: self._verdict()}
         if walk.size:
             judge.apply(np.array(walk.path.start.features))
@@ -36,7 +35,7 @@ class OuterFold:
 
     def extend(self) -> bool:
         """Search on to a size not yet seen; False once the search is over."""
-        known, walk = len(self.scores), self._walk
+        known, walk = len(self.scores), self.walk
         for added, removed, *_ in self._moves:
             self._judge.apply(np.array(added + removed, np.intp))
             if walk.records[walk.size].position == len(walk.path) - 1:
@@ -60,7 +59,7 @@ def nested_scores(
             means = np.array([[fold.scores[size] for size in sizes] for fold in folds])
             means = np.where(np.isnan(means), 0, means).mean(axis=0)
             report(sizes[-1], means[-1])
-            best = sizes.index(best_size(dict(zip(sizes, means.tolist(), strict=True))))
+            best = sizes.index(folds[0].walk.best_size(dict(zip(sizes, means.tolist(), strict=True))))
             if len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best):
                 break
     return {size: np.array([fold.scores[size] for fold in folds]) for size in [0, *shared()]}
@@ -71,12 +70,12 @@ class Choice(NamedTuple):
     signal: bool
 
 
-def choose_size(scores: dict[int, Floats], low: int) -> Choice:
+def choose_size(scores: dict[int, Floats], low: int, walk: Walk) -> Choice:
     """The size with the best outer score, or `low` if that is within noise of the empty model."""
     usable = np.isfinite([folds for size, folds in scores.items() if size]).all(axis=0)
     if len(scores) == 1 or not usable.any():
         return Choice(low, True)
-    size = best_size({size: folds[usable].mean() for size, folds in scores.items() if size})
+    size = walk.best_size({size: folds[usable].mean() for size, folds in scores.items() if size})
     gains = (scores[size] - scores[0])[usable]
     if np.isfinite(gains).all() and gains.mean() <= SIGNAL * _standard_error(gains):
         return Choice(low, False)

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import comb
 
-from fastdimred._engines.base import rounding
 from fastdimred._search.results import Move
-from fastdimred._search.walk import Option, Walk, beats
+from fastdimred._search.walk import Option, Walk
 
 
 @dataclass(frozen=True)
@@ -41,7 +40,7 @@ class Sequential:
         if not sizes or walk.size < self.low or (self.tol is not None and not retraces):
             return walk.size
         price = (self.tol or 0) / self.step * (1 if self.growing else -1)
-        return best_size({size: walk.records[size].score - price * size for size in sizes})
+        return walk.best_size({size: walk.records[size].score - price * size for size in sizes})
 
     def _room(self, walk: Walk) -> int:
         return self.high - walk.size if self.growing else walk.size - self.low
@@ -49,9 +48,9 @@ class Sequential:
     def _worthwhile(self, walk: Walk, option: Option, adding: bool) -> bool:
         if self.tol is None or (walk.size < self.low if adding else walk.size > self.high):
             return True
-        if adding and not beats(option.score, walk.score):
+        if adding and not walk.beats(option.score, walk.score):
             return False  # a tie goes to the smaller subset
-        return option.score >= walk.score + self.tol - rounding(walk.score)
+        return option.score >= walk.score + self.tol - walk.engine.rounding(walk.score)
 
     def _one_way(self, walk: Walk) -> Iterator[Move]:
         ahead, back = self.plus_minus or (1, 0)
@@ -84,7 +83,7 @@ class Sequential:
         """The best move, if it beats every subset seen at that size. Records rise, so this ends."""
         record = walk.records.get(walk.size + (self.step if adding else -self.step))
         option = record and walk.best(adding, self.step)
-        return option if option and record and beats(option.score, record.score) else None
+        return option if option and record and walk.beats(option.score, record.score) else None
 
     def _both(self, walk: Walk) -> Iterator[Move]:
         """The best add or drop. A drop must improve, and set a record, so nothing comes round again."""
@@ -95,17 +94,17 @@ class Sequential:
                 add, drop = self._best_step(walk, True, self.high - walk.size), self._drop(walk)
                 if add and not self._worthwhile(walk, add, True):
                     add = None
-                option = add if add and (not drop or beats(add.score, drop.score)) else drop
+                option = add if add and (not drop or walk.beats(add.score, drop.score)) else drop
             if option is None:
                 return
             yield walk.move(option.units)
 
     def _drop(self, walk: Walk) -> Option | None:
         drop = walk.best(False, self.step)
-        if drop is None or drop.score < walk.score + (self.tol or 0) - rounding(walk.score):
+        if drop is None or drop.score < walk.score + (self.tol or 0) - walk.engine.rounding(walk.score):
             return None
         record = walk.records.get(walk.size - self.step)
-        return drop if record is None or beats(drop.score, record.score) else None
+        return drop if record is None or walk.beats(drop.score, record.score) else None
 
     def largest_round(self, n_movable: int) -> int:
         """The most candidates that one move can have."""
@@ -118,9 +117,3 @@ class Sequential:
         room = self.high - size if self.growing else size - self.low
         steps = range(0, room, self.step)
         return sum(comb(n_candidates - done, min(self.step, room - done)) for done in steps)
-
-
-def best_size(scores: dict[int, float]) -> int:
-    """The smallest size whose score ties with the best."""
-    best = max(scores.values())
-    return min(size for size, score in scores.items() if not beats(best, score))

@@ -22,10 +22,6 @@ class Record(NamedTuple):
     position: int  # in the path; −1 is its start
 
 
-def beats(score: float, other: float) -> bool:
-    return score > other + rounding(other)
-
-
 class Walk:
     """Scores here are the engine's, so greater is better; those in `path` have their own sign."""
 
@@ -48,6 +44,14 @@ class Walk:
         mean = sum(folds) / len(folds)
         self.score = -np.inf if isnan(mean) else self.engine.sign * mean
         return mean, tuple(folds)
+
+    def beats(self, score: float, other: float) -> bool:
+        return score > other + self.engine.rounding(other)
+
+    def best_size(self, scores: dict[int, float]) -> int:
+        """The smallest size whose score ties with the best."""
+        best = max(scores.values())
+        return min(size for size, score in scores.items() if not self.beats(best, score))
 
     def candidates(self, adding: bool) -> Indices:
         return (self.movable & (self.chosen != adding)).nonzero()[0]
@@ -96,7 +100,7 @@ class Walk:
                 tied = tied[_descending(np.nan_to_num(second, nan=-1e300), wanted)]
             return tied[:wanted].tolist()
 
-        return _descending(scores, count, settle)
+        return _descending(scores, count, self.engine.rounding, settle)
 
     def move(self, units: Indices) -> Move:
         """Add those of the units that are out, and remove those that are in."""
@@ -108,7 +112,7 @@ class Walk:
         self.chosen[units] ^= True
         self.size = int(np.count_nonzero(self.chosen))
         self.path.moves.append(move)
-        if self.size not in self.records or beats(self.score, self.records[self.size].score):
+        if self.size not in self.records or self.beats(self.score, self.records[self.size].score):
             self.records[self.size] = Record(self.score, len(self.path) - 1)
         return move
 
@@ -148,6 +152,7 @@ class Walk:
 def _descending(
     scores: Floats,
     count: int,
+    rounding: Callable[[float], float] = rounding,
     settle: Callable[[Indices, int], list[int]] = lambda tied, wanted: tied[:wanted].tolist(),
 ) -> list[int]:
     """The positions of the `count` greatest scores above −∞; `settle` orders those that tie."""

@@ -37,26 +37,31 @@ class Entries(NamedTuple):
 @Kernel
 def try_columns(state: State, trials: Trials) -> None:
     """Overwrite `trials` with the outcome of moving each of the D columns alone."""
+    for chunk in prange((len(trials.doubtful) + CHUNK - 1) // CHUNK):
+        _try_columns(state, np.intp(chunk) * CHUNK, trials)
+
+
+@helper
+def _try_columns(state: State, start: int, trials: Trials) -> None:
     edge, noise, status, watched = state
     n_splits, sides, width = noise.shape
-    for chunk in prange((width + CHUNK - 1) // CHUNK):
-        start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, width)
-        doubtful, active = trials.doubtful[start:stop], trials.active.reshape(width)[start:stop]
-        for s in range(n_splits):
-            a, u, codes = edge[0, s, 0, start:stop], edge[0, s, -1, start:stop], status[s, start:stop]
-            train_noise, wear = noise[s, 0, start:stop], noise[s, -1, start:stop]
+    stop = min(start + CHUNK, width)
+    doubtful, active = trials.doubtful[start:stop], trials.active[start:stop]
+    for s in range(n_splits):
+        a, u, codes = edge[0, s, 0, start:stop], edge[0, s, -1, start:stop], status[s, start:stop]
+        train_noise, wear = noise[s, 0, start:stop], noise[s, -1, start:stop]
+        for i in range(len(a)):
+            live = codes[i] < ALIASED
+            doubtful[i] |= live & is_worn(a[i], u[i], train_noise[i], wear[i])
+            active[i, 0] |= live
+        for q in range(len(watched)):
+            b, v = edge[q + 1, s, 0, start:stop], edge[q + 1, s, -1, start:stop]
+            before, floor = edge[0, s, -1, watched[q]], noise[s, -1, watched[q]]
+            errors = trials.errors[s, q, start:stop]
             for i in range(len(a)):
-                live = codes[i] < ALIASED
-                doubtful[i] |= live & is_worn(a[i], u[i], train_noise[i], wear[i])
-                active[i] |= live
-            for q in range(len(watched)):
-                b, v = edge[q + 1, s, 0, start:stop], edge[q + 1, s, -1, start:stop]
-                before, floor = edge[0, s, -1, watched[q]], noise[s, -1, watched[q]]
-                errors = trials.errors[s, q, start:stop]
-                for i in range(len(a)):
-                    f = b[i] / a[i] if codes[i] < ALIASED else 0.0
-                    after = before + f * (f * u[i] - 2 * v[i] if sides == 2 else -b[i])
-                    errors[i] = _resolved(after, floor + f * (f * wear[i]))
+                f = b[i] / a[i] if codes[i] < ALIASED else 0.0
+                after = before + f * (f * u[i] - 2 * v[i] if sides == 2 else -b[i])
+                errors[i] = _resolved(after, floor + f * (f * wear[i]))
 
 
 @helper
@@ -118,26 +123,30 @@ def try_blocks(state: State, entries: Entries, moves: Indices, trials: Trials) -
 
     A move that starts like the one before it reuses that part, so lexicographic order is fastest.
     """
+    for run in prange((len(moves) + RUN - 1) // RUN):
+        _try_run(state, entries, moves, np.intp(run) * RUN, trials)
+
+
+@helper
+def _try_run(state: State, entries: Entries, moves: Indices, first: int, trials: Trials) -> None:
     edge, noise, status, watched = state
-    (count, width), n_watched = moves.shape, len(watched)
-    for run in prange((count + RUN - 1) // RUN):
-        work, pivots = np.empty((5, width + 1, width + n_watched)), np.empty((width, 5))
-        first, last = run * RUN, min((run + 1) * RUN, count)
-        for s in range(len(status)):
+    last, width, n_watched = min(first + RUN, len(moves)), moves.shape[1], len(watched)
+    work, pivots = np.empty((5, width + 1, width + n_watched)), np.empty((width, 5))
+    for s in range(len(status)):
+        for y in range(n_watched):
+            work[2, 0, y], work[3, 0, y] = edge[0, s, -1, watched[y]], noise[s, -1, watched[y]]
+        for i in range(first, last):
+            shared = 0
+            while i > first and shared < width and moves[i, shared] == moves[i - 1, shared]:
+                shared += 1
+            for q in range(width):
+                if q >= shared:
+                    _extend(state, entries, s, moves[i], q, work, pivots)
+                trials.doubtful[i] |= pivots[q, _DOUBT] != 0
+                trials.active[i, q] |= pivots[q, _INVERSE] != 0
+                if len(trials.factors):
+                    for r in range(width + n_watched):
+                        trials.factors[i, s, q, r] = work[0, q, r]
+                    trials.factors[i, s, q, width + n_watched] = pivots[q, _INVERSE]
             for y in range(n_watched):
-                work[2, 0, y], work[3, 0, y] = edge[0, s, -1, watched[y]], noise[s, -1, watched[y]]
-            for i in range(first, last):
-                shared = 0
-                while i > first and shared < width and moves[i, shared] == moves[i - 1, shared]:
-                    shared += 1
-                for q in range(width):
-                    if q >= shared:
-                        _extend(state, entries, s, moves[i], q, work, pivots)
-                    trials.doubtful[i] |= pivots[q, _DOUBT] != 0
-                    trials.active[i, q] |= pivots[q, _INVERSE] != 0
-                    if len(trials.factors):
-                        for r in range(width + n_watched):
-                            trials.factors[i, s, q, r] = work[0, q, r]
-                        trials.factors[i, s, q, width + n_watched] = pivots[q, _INVERSE]
-                for y in range(n_watched):
-                    trials.errors[s, y, i] = _resolved(work[2, width, y], work[3, width, y])
+                trials.errors[s, y, i] = _resolved(work[2, width, y], work[3, width, y])

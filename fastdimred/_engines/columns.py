@@ -1,0 +1,32 @@
+"""Columns as the engines without a factorisation want them: centred, and scaled for each split."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from fastdimred._data.moments import variances
+from fastdimred._data.rows import Split, group_rows
+from fastdimred._engines.base import Job
+from fastdimred._types import Floats, Indices
+
+
+class Columns:
+    """Reads a few columns at a time, so that sparse and mapped data are never made dense."""
+
+    def __init__(self, job: Job, splits: Sequence[Split], centre: bool, standardize: bool) -> None:
+        n, d = job.X.shape
+        self._X, self._shift = job.X, job.X.typical_row() if centre else np.zeros(d)
+        groups, mix = group_rows([Split(train, train[:0]) for train, _ in splits], n, job.weights)
+        _, sums, squares = job.X.totals(groups, self._shift[None])
+        train = mix[:, 0]
+        spread = variances(train @ groups.totals(n)[:, None], train @ sums, train @ squares)
+        self.variances = np.where(spread > 0, spread, 1.0)  # (splits, d); StandardScaler's rule
+        self.scales = 1 / self.variances if standardize else np.ones_like(spread)  # of squares
+
+    def read(self, columns: Indices) -> Floats:
+        """(columns, n)"""
+        if not len(columns):
+            return np.empty((0, self._X.shape[0]))
+        values = self._X.read(columns)
+        values -= self._shift[columns, None]
+        return values

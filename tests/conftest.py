@@ -1,0 +1,62 @@
+import hashlib
+import json
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+
+# numba hashes only a kernel's own file, so a helper edited elsewhere would leave it stale.
+_sources = [path.read_bytes() for path in sorted((ROOT / "fastdimred").rglob("*.py"))]
+_kernels = b"".join(text for text in _sources if b"@Kernel" in text or b"@helper" in text)
+_key = hashlib.sha1(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
+os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/fastdimred-tests-{_key}")
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+def _shared(name):
+    if not DATA.is_dir():
+        pytest.skip("the real data sets in ../shared/data are absent")
+    return DATA / name
+
+
+@pytest.fixture
+def dataset():
+    """X as floats and y; only the training rows where a data set marks some."""
+
+    def load(name, rows="train"):
+        data = np.load(_shared(f"{name}.npz"))
+        keep = slice(None)
+        if "train" in data and rows != "all":
+            keep = data["train"] == (rows == "train")
+        return data["X"][keep].astype(float), data["y"][keep] if "y" in data else None
+
+    return load
+
+
+@pytest.fixture(params=["serial", "parallel"])
+def twin(request, monkeypatch):
+    """Run a test through each of a kernel's two compilations, however small its data."""
+    parallel = request.param == "parallel"
+    monkeypatch.setattr("fastdimred._jit.PARALLEL_WORK", 0 if parallel else np.inf)
+    monkeypatch.setattr("fastdimred._data.dense.SMALL_VALUES", 0 if parallel else np.inf)
+
+
+@pytest.fixture
+def reference():
+    return lambda name: json.loads(_shared(f"reference/{name}.json").read_text())
