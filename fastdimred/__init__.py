@@ -1,15 +1,24 @@
 """Feature selection, PCA and LDA with scikit-learn's interface, compiled with numba."""
 
 from fastdimred._api.exhaustive import ExhaustiveFeatureSelector
+from fastdimred._api.lda import LinearDiscriminantAnalysis
+from fastdimred._api.pca import PCA
+from fastdimred._api.scatter import Scatter, scatter_matrices
 from fastdimred._api.sequential import SequentialFeatureSelector
+from fastdimred._api.stability import selection_stability
 from fastdimred._search.results import Path, Step, Subsets
 
 __all__ = [
+    "PCA",
     "ExhaustiveFeatureSelector",
+    "LinearDiscriminantAnalysis",
     "Path",
+    "Scatter",
     "SequentialFeatureSelector",
     "Step",
     "Subsets",
+    "scatter_matrices",
+    "selection_stability",
 ]
 
 for _name in __all__:  # pickles name the public home, so that the private layout is free to change

@@ -9,10 +9,11 @@ import os
 import threading
 import types
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
+from contextvars import ContextVar, copy_context
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numba
 from threadpoolctl import ThreadpoolController
@@ -20,6 +21,11 @@ from threadpoolctl import ThreadpoolController
 # Operations below which a launch (up to 50 µs) and compiling the parallel twin do not pay.
 PARALLEL_WORK = 200_000
 
+# The size of a matrix from which LAPACK's own threads gain more than their spinning then costs.
+THREADED_LAPACK = 1000
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 prange: Callable[..., range] = numba.prange
 _thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
 
@@ -137,3 +143,33 @@ def kernel_threads(n_jobs: int | None = None) -> Iterator[None]:
             process.blas_users -= 1
             if process.blas_users == 0:
                 process.blas_limit.restore_original_limits()
+
+
+@contextmanager
+def lapack_threads(size: int) -> Iterator[None]:
+    """Within `kernel_threads`, lend the cores to LAPACK, for a matrix that is worth it."""
+    process = _process
+    lend = size >= THREADED_LAPACK and thread_count() > 1
+    with process.blas_lock:
+        if lend := lend and process.blas_users == 1:
+            process.blas_limit.restore_original_limits()
+    try:
+        yield
+    finally:
+        if lend:
+            _blas().limit(limits=1)
+
+
+def in_lanes(work: Callable[[list[Item]], Result], items: list[Item]) -> list[Result]:
+    """Share out consecutive items among threads, for work that NumPy does without the GIL."""
+    count = min(thread_count(), len(items))
+    if count <= 1:
+        return [work(items)]
+
+    def lane(number: int) -> Result:
+        _thread_cap.set(1)
+        return work(items[len(items) * number // count : len(items) * (number + 1) // count])
+
+    with kernel_threads(), ThreadPoolExecutor(count - 1) as pool:
+        others = pool.map(lane, range(1, count))
+        return [copy_context().run(lane, 0), *others]

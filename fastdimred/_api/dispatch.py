@@ -1,5 +1,6 @@
 """Which engine runs a job: an exact type match that honours every parameter, or else refitting."""
 
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fastdimred._api.lda import LinearDiscriminantAnalysis
 from fastdimred._api.options import is_count, is_number
-from fastdimred._engines.base import Job, Model
+from fastdimred._engines.base import Job, Model, Validation
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
 from fastdimred._engines.discriminant import Discriminant
+from fastdimred._engines.handover import Handover
 from fastdimred._engines.least_squares import LeastSquares
 from fastdimred._engines.logistic import Logistic
 from fastdimred._engines.metrics import CLASSIFICATION, REGRESSION
 from fastdimred._engines.neighbors import Neighbors
+from fastdimred._engines.predicting import class_weights
 from fastdimred._engines.refit import Refit
+from fastdimred._extraction.discriminant import NEAR_SQUARE
 
 
 class _Unsupported(Exception):
@@ -83,7 +88,17 @@ def _discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
         _honour(priors.shape == job.labels[0].shape and priors.min() >= 0, "these priors")
         reweighs = type(estimator) is _THEIR_LDA and estimator.solver != "svd"
         _honour(not reweighs, "priors that reweigh the covariance")
-    return Discriminant(priors, getattr(estimator, "unbiased", False))
+    model = Discriminant(priors, getattr(estimator, "unbiased", False))
+    guarded = type(estimator) is LinearDiscriminantAnalysis and estimator.shrinkage is None
+    return Handover(model, _near_square_sizes) if guarded else model
+
+
+def _near_square_sizes(job: Job, validation: Validation) -> range:
+    """Where our LDA raises its floor, by an amount that changes with each candidate."""
+    counts = class_weights(job, validation)
+    freedom = counts.sum(axis=1) - np.count_nonzero(counts, axis=1)
+    spared = validation.leave_one_out * (1 if job.weights is None else job.weights.max())
+    return range(max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, ceil(freedom.max() * NEAR_SQUARE))
 
 
 def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
@@ -112,6 +127,7 @@ _TRANSLATORS: dict[type, tuple[Any, tuple[str, ...]]] = {
     Ridge: (_least_squares, REGRESSION),
     RidgeClassifier: (_least_squares, CLASSIFICATION),
     _THEIR_LDA: (_discriminant, CLASSIFICATION),
+    LinearDiscriminantAnalysis: (_discriminant, CLASSIFICATION),
     KNeighborsClassifier: (_neighbors, CLASSIFICATION),
     KNeighborsRegressor: (_neighbors, REGRESSION),
     LogisticRegression: (_logistic, CLASSIFICATION),

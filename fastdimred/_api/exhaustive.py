@@ -5,6 +5,7 @@ from typing import Any
 from fastdimred._api import options
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Search, Selector
+from fastdimred._data.limits import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.best_subsets import can_bound
 from fastdimred._engines.criteria import FROM_RSS, PENALISED
@@ -68,7 +69,7 @@ class ExhaustiveFeatureSelector(Selector):
         callback: Any = None,
         max_subsets: float | None = None,
         max_nodes: float = 10**8,
-        max_memory: float = 8e9,
+        max_memory: float = MAX_MEMORY,
     ) -> None:
         self.estimator = estimator
         self.n_features_to_select = n_features_to_select
@@ -91,6 +92,7 @@ class ExhaustiveFeatureSelector(Selector):
 
     def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Exhaustive, bool]:
         options.require(options.is_count(self.n_best), "n_best", self.n_best, "a count from 1")
+        options.require_limit("max_nodes", self.max_nodes)
         sizes, job = options.size_range(self.n_features_to_select, space), problem.job
         self._check_criterion(problem, space, sizes is None)
         if sizes is None and self.criterion not in ("cv", *PENALISED):

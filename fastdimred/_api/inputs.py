@@ -1,23 +1,32 @@
 """From data as users hold it to checked arrays, with errors that name the columns."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
-from fastdimred._data.matrix import Matrix, UnusableColumns
+from fastdimred._data.matrix import Matrix, Storage, UnusableColumns
 from fastdimred._data.storage import host_array, is_storage, wrap
 from fastdimred._types import Array, Floats
 
 
-def read_matrix(X: Any, name: str = "X") -> Matrix:
+def read_matrix(X: Any, name: str = "X") -> Storage:
     """Wrap X, without copying where it is a numeric array. Its values are checked in their pass."""
     if is_storage(X):
+        if X.ndim != 2 or 0 in X.shape or "complex" in str(X.dtype) or X.dtype == object:
+            raise ValueError(
+                f"{name} must be a real matrix with at least one row and one column, but has shape "
+                f"{tuple(X.shape)} and dtype {X.dtype}. Complex data not supported."
+            )
         return wrap(X)
+    if hasattr(X, "__dask_graph__"):
+        raise ValueError(f"{name} is a Dask data frame. Pass {name}.to_dask_array(lengths=True).")
     if hasattr(X, "columns") and hasattr(X, "dtypes"):
         X = _from_frame(X, name)
     elif isinstance(X, np.ma.MaskedArray):
@@ -88,20 +97,28 @@ def naming_columns(X: Matrix, names: Any, name: str = "X") -> Iterator[None]:
     try:
         yield
     except UnusableColumns as error:
-        where = describe_columns(error.columns, names)
-        missing, infinite = X.take(error.columns[:10]).faults()
-        if missing or infinite:
-            what = " and ".join(["NaN"] * missing + ["infinity"] * infinite)
-            message = (
-                f"Input {name} contains {what} in {where}. Drop those rows or columns, or impute "
-                "the values, as sklearn.impute.SimpleImputer does."
-            )
-        else:
-            message = (
-                f"Input {name} varies by more than 1e140, or by less than 1e-140, in {where}, so "
-                "squares leave the range of float64. Multiply by a constant first."
-            )
-        raise ValueError(message) from None
+        faults = np.zeros((2, X.shape[1]), bool)
+        faults[:, error.columns] = X.take(error.columns).faults()
+        raise _not_finite(faults, names, name) or ValueError(
+            f"Input {name} varies by more than 1e140, or by less than 1e-140, in "
+            f"{describe_columns(error.columns, names)}, so squares leave the range of float64. "
+            "Multiply by a constant first."
+        ) from None
+
+
+def check_finite(X: Matrix, names: Any) -> None:
+    if error := _not_finite(X.faults(), names, "X"):
+        raise error
+
+
+def _not_finite(faults: Array, names: Any, name: str) -> ValueError | None:
+    found = [
+        f"{what} in {describe_columns(np.flatnonzero(columns), names)}"
+        for what, columns in zip(("NaN", "infinity"), faults, strict=True)
+        if columns.any()
+    ]
+    cure = "Drop those rows or columns, or impute the values, as sklearn.impute.SimpleImputer does."
+    return ValueError(f"Input {name} contains {' and '.join(found)}. {cure}") if found else None
 
 
 def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
@@ -164,6 +181,23 @@ def read_labels(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Array:
             "or bin the values."
         )
     return array
+
+
+def read_classes(y: Any, n_rows: int) -> Array:
+    """One column of class labels."""
+    labels = read_labels(y, n_rows)
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, but has shape {labels.shape}.")
+    if len(getattr(y, "shape", ())) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return labels
+
+
+def join_classes(known: Array, new: Array) -> Array:
+    if (known.dtype.kind in "biuf") != (new.dtype.kind in "biuf"):
+        raise ValueError(f"y mixes text and numbers across batches: {known} and then {new}.")
+    return np.union1d(known, new)
 
 
 def check_several_classes(classes: Array) -> None:

@@ -38,6 +38,10 @@ def require_flags(estimator: Any, *names: str) -> None:
         require_choice(name, getattr(estimator, name), (False, True))
 
 
+def require_limit(name: str, value: Any) -> None:
+    require(is_number(value) and value > 0, name, value, "a positive number")
+
+
 def size_range(size: Any, space: Space) -> tuple[int, int] | None:
     """The least and the most units that `n_features_to_select` allows; None for "auto"."""
     if isinstance(size, str) and size == "auto":

@@ -103,14 +103,14 @@ def pose(
         y_val = read(y_val, X_val.shape[0], "y_val", "X_val")
         if y is not None and (y_val is None or y.shape[1:] != y_val.shape[1:]):
             raise ValueError("y_val must be given with X_val, and have the same columns as y.")
-        X, y = Stacked([X, X_val]), None if y is None else np.concatenate([y, y_val])
+        X, y = Stacked(X, X_val), None if y is None else np.concatenate([y, y_val])
         weights = None if weights is None else np.concatenate([weights, np.ones(X_val.shape[0])])
         pair = np.arange(n_rows), np.arange(n_rows, X.shape[0])
         validation = splits.from_pairs([pair], X.shape[0], weights)
     else:
         cv = splits.splitter(selector.cv, y, classify, groups is not None)
         params = metadata.split | ({} if groups is None else {"groups": groups})
-        validation = splits.draw(cv, X.stand_in(), y, weights, **params)
+        validation = splits.draw(cv, _for_splitter(X), y, weights, **params)
 
     job = Job(estimator, X, y, weights, criterion, selector.scoring, routed=metadata.routed, **details)
     if classify and y.ndim == 1:
@@ -120,6 +120,10 @@ def pose(
     if criterion == "cv" and read is inputs.read_numbers and selector.scoring in (None, "r2"):
         splits.check_fold_sizes(validation)
     return Problem(job, validation, groups, classify)
+
+
+def _for_splitter(X: Matrix) -> Any:
+    return X.native() if X.local else np.broadcast_to(np.nan, X.shape)
 
 
 def allows_nan(estimator: Any) -> bool:
@@ -132,15 +136,17 @@ def allows_nan(estimator: Any) -> bool:
 
 def check_for_refit(job: Job) -> None:
     """Raise `UnusableColumns` for NaN or infinity, unless the estimator copes with them."""
+    if not job.X.local:
+        raise job.X.refusal(f"Refitting {type(job.estimator).__name__}")
     try:
         job.X.totals(RowGroups.single(), np.zeros((1, job.X.shape[1])))
     except UnusableColumns as error:
-        if not any(job.X.take(error.columns[:10]).faults()):
+        if not job.X.take(error.columns).faults().any():
             return  # extreme sizes are the estimator's own affair
         if not allows_nan(job.estimator):
             raise
         try:  # a scaler lets NaN in only to pass it on, and most that take NaN refuse infinity
-            clone(job.estimator).fit(job.X.take(error.columns).gather(), job.y)
+            clone(job.estimator).fit(job.X.take(error.columns).native(), job.y)
         except ValueError as refusal:
             if "NaN" in str(refusal) or "infinity" in str(refusal):
                 raise error from None

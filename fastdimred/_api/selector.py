@@ -20,6 +20,7 @@ from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
+from fastdimred._data.storage import is_storage
 from fastdimred._engines.base import EngineMaker, Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
@@ -130,10 +131,9 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         valid = n_jobs is None or (options.is_count(n_jobs, -(2**31)) and n_jobs)
         require(valid, "n_jobs", n_jobs, "None or an integer other than 0")
         require(self.callback is None or callable(self.callback), "callback", self.callback, "a function")
-        for name in "max_memory", "max_subsets", "max_nodes":
-            value = getattr(self, name, 1)
-            valid = (options.is_number(value) and value > 0) or (value, name) == (None, "max_subsets")
-            require(valid, name, value, "a positive number")
+        options.require_limit("max_memory", self.max_memory)
+        if self.max_subsets is not None:
+            options.require_limit("max_subsets", self.max_subsets)
         if isinstance(self.scoring, str):
             get_scorer(self.scoring)
         else:
@@ -249,8 +249,16 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self.n_features_to_select_ = walk.size if size is None else size
 
     def transform(self, X: Any) -> Any:
-        """Reduce X to the selected features."""
-        return super().transform(X)
+        """Reduce X to the selected features, in the same kind of array."""
+        check_is_fitted(self)
+        if hasattr(X, "columns") and not is_storage(X):  # set_output may want the frame's dtypes
+            return super().transform(X)
+        matrix = inputs.read_matrix(X)
+        names = inputs.remember_columns(self, X, matrix, reset=False)
+        if matrix.local and not get_tags(self).input_tags.allow_nan:
+            inputs.check_finite(matrix, names)
+        selected = matrix.take(self.get_support(indices=True)).native()
+        return selected.view(bool) if isinstance(X, np.ndarray) and X.dtype == bool else selected
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)

@@ -8,6 +8,7 @@ from fastdimred._api import options
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Selector
+from fastdimred._data.limits import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import PENALISED
 from fastdimred._engines.least_squares import LeastSquares
@@ -107,7 +108,7 @@ class SequentialFeatureSelector(Selector):
         progress: bool | str = "auto",
         callback: Any = None,
         max_subsets: float | None = None,
-        max_memory: float = 8e9,
+        max_memory: float = MAX_MEMORY,
     ) -> None:
         self.estimator = estimator
         self.n_features_to_select = n_features_to_select

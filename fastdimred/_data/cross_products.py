@@ -1,14 +1,17 @@
 """Rows of ZᵀZ by row group, fetched a few at a time and shared by every engine of one fit."""
 
 from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 
+from fastdimred._data.factors import group_factors
 from fastdimred._data.matrix import Matrix, Request, check_squares
 from fastdimred._types import Floats, Indices
 
 # What reading a value costs, in multiplications; it decides between passes and the whole scatter.
 READ_COST = 32
+CACHE_VALUES = 2**25  # beyond these 256 MB, old rows make way for new ones
 
 
 class RowCache:
@@ -19,7 +22,8 @@ class RowCache:
     ) -> None:
         self._compute = compute
         self._batch = batch
-        self._chunks: list[Floats] = []
+        self._chunks: dict[int, Floats] = {}
+        self._stored = 0
         self._chunk = np.full(width, -1)
         self._slot = np.zeros(width, np.intp)
         self.whole: Floats | None = None
@@ -32,10 +36,11 @@ class RowCache:
 
     def store(self, columns: Indices | None, rows: Floats) -> None:
         if columns is None:
-            self.whole, self._chunks = rows, []
+            self.whole, self._chunks = rows, {}
         else:
-            self._chunk[columns], self._slot[columns] = len(self._chunks), np.arange(len(columns))
-            self._chunks.append(rows)
+            self._chunk[columns], self._slot[columns] = self._stored, np.arange(len(columns))
+            self._chunks[self._stored] = rows
+            self._stored += 1
 
     def complete(self) -> Floats:
         if self.whole is None:
@@ -62,6 +67,10 @@ class RowCache:
             return
         promise[held], promise[wanted] = -np.inf, np.inf
         columns = np.sort(np.argpartition(-promise, count)[:count])
+        while self._chunks and sum(rows.size for rows in self._chunks.values()) > CACHE_VALUES:
+            oldest = next(iter(self._chunks))  # its rows were the likeliest longest ago
+            del self._chunks[oldest]
+            self._chunk[self._chunk == oldest] = -1
         self.store(columns, self._compute(columns))
 
 
@@ -73,7 +82,7 @@ class CrossProducts:
         width = d + len(request.extra)
         batch = matrix.fetch_size(expected_columns)
         passes = 2 + 2 * expected_columns / batch
-        whole = width <= passes * (2 * batch + READ_COST * matrix.remoteness) and (
+        whole = width <= passes * (2 * batch + READ_COST) and (
             n_groups * width**2 <= max(n * width / 4, 2**17)
         )
         picked = None if whole else np.arange(d, width)
@@ -86,4 +95,5 @@ class CrossProducts:
             batch,
         )
         self.rows.store(picked, first.cross)
+        self.factors = cache(partial(group_factors, matrix, request))
         self.extra_rows = first.cross[:, d:] if whole else first.cross

@@ -1,122 +1,74 @@
 """NumPy arrays and memory maps, of any real dtype and layout, read in place."""
 
-from itertools import pairwise
+from operator import add
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
 
-from fastdimred._data import portable, tiles
-from fastdimred._data.matrix import Matrix, Products, Request
-from fastdimred._jit import thread_count
+from fastdimred._data import passes, portable
+from fastdimred._data.host import HostBlock
+from fastdimred._data.matrix import Block, Products, Request
+from fastdimred._jit import in_lanes
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
-LANE_VALUES = 2**22  # that the lanes' partial results may hold together: 32 MB
-MAX_LANES = 64
-LANE_WORK = 2e7  # operations that make a lane worth its partial result
-# Tiles of 256 kB to 512 kB stay in the L2 cache; they are long in the direction that X is stored.
-TILE_BY_ROWS, TILE_BY_COLUMNS = (64, 512), (512, 64)
-SCATTER_TILE = 256, 1024
+BLOCK_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
+LEAST_BLOCK = 128  # rows or columns, for BLAS to reach its full rate
 
 
-def _readable(values: Array) -> bool:
-    dtype = values.dtype
-    known = dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
-    return known and all(step >= 0 and step % dtype.itemsize == 0 for step in values.strides)
+class Dense(HostBlock):
+    kind = "a NumPy array"
 
-
-class Dense(Matrix):
     def __init__(self, values: Array) -> None:
-        self.values = values.view(np.uint8) if values.dtype == bool else values
-        self.shape = values.shape
+        super().__init__(values.view(np.uint8) if values.dtype == bool else values)
 
-    def gather(self) -> Array:
-        return self.values
-
-    def stand_in(self) -> Array:
-        return self.values
-
-    def take(self, columns: Indices) -> Matrix:
-        return Dense(self.values[:, columns])
+    def _block_rows(self) -> int:
+        d = max(self.shape[1], 1)
+        return max(BLOCK_VALUES // d, min(LEAST_BLOCK, 16 * BLOCK_VALUES // d))
 
     def read(self, columns: Indices) -> Floats:
         return np.ascontiguousarray(self.values.T[columns], dtype=np.float64)
 
-    def rows(self, rows: Indices) -> Floats:
-        return self.values[rows].astype(np.float64, copy=False)
+    def centred(self, shift: Floats) -> Floats:
+        return np.subtract(self.values, shift, dtype=np.float64, casting="unsafe")
+
+    def faults(self) -> Array:
+        def total(block: Block, _: None) -> float:
+            with np.errstate(all="ignore"):
+                return float(np.sum(np.ones(block.shape[0], block.dtype) @ block.native()))
+
+        if self.values.dtype.kind != "f" or np.isfinite(self.reduce_rows(total, add, lambda *_: None)):
+            return np.zeros((2, self.shape[1]), bool)
+        return super().faults()
+
+    def times(self, shift: Floats, right: Floats) -> Floats:
+        return self._as_float(shift) @ right
+
+    def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
+        centred = self._as_float(shift)
+        forth = centred @ right
+        return ((forth if weights is None else forth * weights[:, None]).T @ centred).T
+
+    def _as_float(self, shift: Floats) -> Floats:
+        """X − shift, to be read only: it is X itself where that will do."""
+        return self.centred(shift) if shift.any() else self.values.astype(np.float64, copy=False)
+
+    def gram(self, shift: Floats, scale: Floats) -> Floats:
+        n, d = self.shape
+        step = max(BLOCK_VALUES // n, 4 * LEAST_BLOCK)
+
+        def lane(blocks: list[slice]) -> Floats:
+            total = np.zeros((n, n))
+            for block in blocks:
+                part = Dense(self.values[:, block]).centred(shift[block])
+                part *= scale[block]
+                total += part @ part.T
+            return total
+
+        return sum(in_lanes(lane, [slice(at, at + step) for at in range(0, d, step)]), np.zeros(()))
 
     def products(self, request: Request) -> Products:
-        if self.values.size <= SMALL_VALUES or not _readable(self.values):
-            return portable.products(np, self.values, request)
-        groups, n = request.groups, self.shape[0]
-        source = self._source(request)
-        columns = np.arange(self.shape[1] + len(request.extra))
-        picked = columns if request.picked is None else request.picked
-        shape = 1 if request.pooled else groups.count, len(picked), len(columns)
-        work = 2.0 * n * max(len(groups.labels), 1) * len(columns) * (len(picked) + 8)
-        # Lanes depend on the shape alone, so sums round alike for any number of threads.
-        affordable = max(LANE_VALUES, n * len(columns) // 16) // int(np.prod(shape))
-        lanes = int(max(min(MAX_LANES, affordable, work // LANE_WORK, n // 1024), 1))
-        lanes = 1 << lanes.bit_length() - 1
-        tiling = _tiling(n, shape, groups.count, lanes, source.column_step <= source.row_step)
-
-        cross = np.zeros((lanes, *shape))
-        sums, squares = np.zeros((2, lanes * request.totals, groups.count, len(columns)))
-        arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
-        tiles.accumulate(*arguments, work=work)
-        total = cross[0] if lanes == 1 else cross.sum(axis=0)
-        if len(picked) == len(columns):
-            mirror_upper(total)
-        return Products(total, sums.sum(axis=0), squares.sum(axis=0))
-
-    def _source(self, request: Request) -> tiles.Source:
-        values = self.values
-        (n, d), size = values.shape, values.itemsize
-        row_step, column_step = (step // size for step in values.strides)
-        span = (n - 1) * row_step + (d - 1) * column_step + 1
-        weights = request.groups.weights
-        return tiles.Source(
-            as_strided(values, (span,), (size,), writeable=False),
-            row_step,
-            column_step,
-            request.shift,
-            request.extra,
-            np.empty(0) if weights is None else np.sqrt(weights),
-        )
-
-
-def _tiling(
-    n_rows: int, shape: tuple[int, int, int], n_groups: int, lanes: int, by_rows: bool
-) -> tiles.Tiling:
-    """Cut each lane's rows into panels of columns, enough of them to keep every thread busy."""
-    _, n_picked, width = shape
-    wanted = -(-thread_count() // lanes)
-    if n_picked == width:
-        rows, widest = SCATTER_TILE
-        panels = max(-(-width // widest), 1 if wanted == 1 else min(wanted + 2, -(-width // 128)))
-        columns = -(-width // panels)
-        cuts = list(pairwise([*range(0, width, columns), width]))
-        pieces = [(*left, *right) for i, left in enumerate(cuts) for right in cuts[: i + 1]]
-    else:
-        rows, columns = TILE_BY_ROWS if by_rows else TILE_BY_COLUMNS
-        step = -(-width // wanted)
-        pieces = [(start, min(start + step, width), 0, n_picked) for start in range(0, width, step)]
-    # A thread takes consecutive tasks; dealing them out in turn evens out the large and the small.
-    pieces = [piece for turn in range(wanted) for piece in pieces[turn::wanted]]
-    tasks = [
-        (lane, n_rows * lane // lanes, n_rows * (lane + 1) // lanes, *piece)
-        for lane in range(lanes)
-        for piece in pieces
-    ]
-    return tiles.Tiling(np.array(tasks), rows, columns, min(rows * n_groups, n_rows))
-
-
-def mirror_upper(matrices: Floats) -> None:
-    """Copy the upper triangles of (count, D, D) onto the lower ones, in cache-sized blocks."""
-    size, step = matrices.shape[-1], 128
-    below = np.tri(min(step, size), k=-1, dtype=bool)
-    for start in range(0, size, step):
-        band, rest = slice(start, start + step), slice(start + step, None)
-        matrices[:, rest, band] = matrices[:, band, rest].swapaxes(1, 2)
-        corner = matrices[:, band, band]
-        np.copyto(corner, corner.swapaxes(1, 2), where=below[: size - start, : size - start])
+        if self.values.size <= SMALL_VALUES or not passes.is_readable(self.values):
+            return portable.products(self, request, max(16 * BLOCK_VALUES // self.shape[1], 1))
+        if passes.suits_bytes(self.values, request):
+            return passes.byte_products(self.values, request)
+        return passes.products(self.values, request)

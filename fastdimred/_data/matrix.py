@@ -1,14 +1,16 @@
 """What every storage kind offers: the few operations that the algorithms need from X."""
 
 from abc import ABC, abstractmethod
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from fastdimred._data.rows import RowGroups
-from fastdimred._types import Floats, Indices
+from fastdimred._types import Array, Floats, Indices
 
 SAMPLE_ROWS = 9  # the median of so few is near enough to the mean to keep nearly every digit
+Summary = TypeVar("Summary")
 
 
 class Request(NamedTuple):
@@ -17,7 +19,7 @@ class Request(NamedTuple):
     groups: RowGroups
     shift: Floats  # (1 or groups, d)
     extra: Floats  # (further columns, n), such as targets
-    picked: Indices | None = None  # the columns to multiply with all of Z; None is all of them
+    picked: Indices | None = None  # ascending columns to multiply with all of Z; None is all
     totals: bool = True  # whether to fill `sums` and `squares`
     pooled: bool = False  # whether to add the groups' cross-products together
 
@@ -42,57 +44,146 @@ class Matrix(ABC):
     """A read-only n × d matrix. All arithmetic is in float64, whatever is stored."""
 
     shape: tuple[int, int]
-    remoteness = 1  # what a pass costs, apart from its arithmetic, relative to one through memory
+    kind: str  # for messages
+    local = True  # whether its values may be read into this process's memory
+    dense = True
 
     @abstractmethod
-    def products(self, request: Request) -> Products:
-        """Sums, squares and cross-products by row group, in one pass."""
+    def reduce_rows(
+        self,
+        summarise: Callable[["Block", Any], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        part: Callable[[int, int], Any],
+    ) -> Summary:
+        """Merge `summarise(block, part(start, stop))` over blocks of rows, where they are stored."""
 
     @abstractmethod
     def take(self, columns: Indices) -> "Matrix":
         """Some of the columns, in the same kind of storage."""
 
     @abstractmethod
+    def native(self) -> Any:
+        """The array itself."""
+
+    def products(self, request: Request) -> Products:
+        """Sums, squares and cross-products by row group, in one pass."""
+        return self.reduce_rows(_block_products, Products.merge, request.between)
+
     def read(self, columns: Indices) -> Floats:
-        """A fresh copy of some columns, one in each row of the result."""
+        """A fresh copy of some columns, one in each row of the result. Only if `local`."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def rows(self, rows: Indices) -> Floats:
-        """A fresh copy of a few rows."""
-
-    @abstractmethod
-    def gather(self) -> Any:
-        """All of it as a NumPy or SciPy array, for another library's estimator."""
+    def refusal(self, what: str) -> ValueError:
+        return ValueError(
+            f"{what} needs the rows of X in memory, and X is {self.kind}, which is never gathered "
+            "silently. There, these work: LinearRegression and Ridge scored by squared error on "
+            "folds, every criterion other than 'cv', scatter_matrices, PCA and LDA."
+            " Otherwise convert X to a NumPy array."
+        )
 
     def totals(self, groups: RowGroups, shift: Floats) -> Products:
-        """Checked sums and squares, and no cross-products to speak of."""
+        """Checked sums and squares, and no cross-products."""
         extra = np.empty((0, self.shape[0]))
-        products = self.products(Request(groups, shift, extra, np.zeros(1, np.intp)))
+        products = self.products(Request(groups, shift, extra, np.empty(0, np.intp)))
         check_squares(products.squares, products.sums)
         return products
 
-    def faults(self) -> tuple[bool, bool]:
-        """Whether it holds NaN, and whether infinity. Meant for a few columns."""
-        values = self.read(np.arange(self.shape[1]))
-        return bool(np.isnan(values).any()), bool(np.isinf(values).any())
+    def faults(self) -> Array:
+        """(2, d): which columns hold NaN, and which infinity."""
+        return self.reduce_rows(_block_faults, np.logical_or, lambda start, stop: None)
 
-    def stand_in(self) -> Any:
-        """What a splitter gets as X."""
-        return np.broadcast_to(np.nan, self.shape)
-
-    def fetch_size(self, expected_columns: int) -> int:
-        """How many columns to multiply in a pass, for a search that will take about so many."""
-        return 16  # a pass is bound by memory up to about here
-
+    @abstractmethod
     def typical_row(self) -> Floats:
         """A shift that keeps cross-products from cancelling.
 
         It holds values of the data, so that constant columns become exactly zero and integers
         stay integers.
         """
+
+    def fetch_size(self, expected_columns: int) -> int:
+        """How many columns to multiply in a pass, for a search that will take about so many."""
+        return 16  # a pass is bound by memory up to about here
+
+
+class Storage(Matrix):
+    """A user's array, with what PCA and LDA need besides."""
+
+    dtype: np.dtype  # of what is computed from it for the user: float32 or float64
+    has_gram = True
+
+    @abstractmethod
+    def map_rows(self, function: Callable[["Block"], Any], like: Array) -> Any:
+        """Stack `function(block)`, whose rows are `like` this, in the storage's own kind of array."""
+
+    @abstractmethod
+    def take_rows(self, rows: Indices) -> "Storage":
+        """Some of the rows, in the same kind of storage."""
+
+    @abstractmethod
+    def rows(self, rows: Indices) -> Floats:
+        """A fresh copy of a few rows."""
+
+    def gram(self, shift: Floats, scale: Floats) -> Floats:
+        """Z·Zᵀ (n × n), for Z = (X − shift) · scale. Only if `has_gram`."""
+        raise NotImplementedError
+
+    def cheap_shift(self, shift: Floats) -> Floats:
+        """The part of a shift that is worth subtracting from this storage."""
+        return shift
+
+    def typical_row(self) -> Floats:
         sample = self.rows(np.arange(SAMPLE_ROWS) * (self.shape[0] - 1) // (SAMPLE_ROWS - 1))
         sample.sort(axis=0)
-        return sample[SAMPLE_ROWS // 2]
+        return self.cheap_shift(sample[SAMPLE_ROWS // 2])
+
+
+class Block(Storage):
+    """A matrix in one piece, in memory or on a device. Its arrays belong to the namespace `xp`."""
+
+    xp: Any = np
+
+    @abstractmethod
+    def centred(self, shift: Floats) -> Any:
+        """X − shift, dense and in float64."""
+
+    def times(self, shift: Floats, right: Floats) -> Any:
+        """(X − shift) · right"""
+        return self.centred(shift) @ self.send(right)
+
+    def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
+        """Zᵀ · weights · Z · right, for Z = X − shift."""
+        centred = self.centred(shift)
+        forth = centred @ self.send(right)
+        if weights is not None:
+            forth *= self.send(weights[:, None])
+        return self.fetch(forth.T @ centred).T
+
+    def squared_norms(self, shift: Floats, scale: Floats) -> Any:
+        """Of each row of (X − shift) · scale."""
+        values = self.centred(shift)
+        values *= self.send(scale)
+        return self.xp.vecdot(values, values)
+
+    def send(self, array: Array) -> Any:
+        """To where the block is."""
+        return array
+
+    def fetch(self, array: Any) -> Array:
+        """From where the block is."""
+        return array
+
+
+def _block_products(block: Block, request: Request) -> Products:
+    return block.products(request)
+
+
+def _block_faults(block: Block, _: None) -> Array:
+    values, xp = block.centred(np.zeros(block.shape[1])), block.xp
+    return np.array([block.fetch(xp.any(test(values), axis=0)) for test in (xp.isnan, xp.isinf)])
+
+
+def output_dtype(stored: Any) -> np.dtype:
+    return np.dtype(np.float32 if str(stored).endswith("float32") else np.float64)
 
 
 class UnusableColumns(ValueError):

@@ -1,12 +1,92 @@
-"""Weight, mean and centred scatter: the summary that PCA, LDA and their `partial_fit` share."""
+"""Weight, mean and centred scatter: the mergeable summary behind PCA, LDA and `partial_fit`."""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._types import Floats
+from fastdimred._data.matrix import Block, Request, Storage, check_squares
+from fastdimred._data.rows import RowGroups
+from fastdimred._types import Floats, Indices
 
-# The least eigenvalue of the within-class scatter of standardised features, over the total weight.
-# It stands for a vanishing ridge: far below real variation, and far above rounding error.
+# The least eigenvalue of the within-class covariance of standardised features. It stands for a
+# vanishing ridge: far below real variation, and far above rounding error.
 WITHIN_FLOOR = 1e-12
+POOR_SHIFT = 1e3  # squares about the shift may be this much larger than about the mean
+SAMPLE_PER_GROUP = 16
+
+
+class Moments(NamedTuple):
+    """Of each row group. A mean is held as origin + offset, so that it keeps all of its digits."""
+
+    weights: Floats  # (groups,)
+    origin: Floats  # (d,)
+    offsets: Floats  # (groups, d)
+    squares: Floats  # (groups, d): the diagonals of the scatter
+    scatter: Floats  # (groups, d, d); or pooled, (1, d, d); or not wanted, (1, 0, d)
+
+    @property
+    def means(self) -> Floats:
+        return self.origin + self.offsets
+
+    def merge(self, other: "Moments") -> "Moments":
+        weights = self.weights + other.weights
+        share = np.divide(other.weights, weights, out=np.zeros_like(weights), where=weights > 0)
+        gaps = other.origin - self.origin + other.offsets - self.offsets
+        pulls = gaps * (self.weights * share)[:, None]
+        scatter = self.scatter + other.scatter + _outer(pulls, gaps, self.scatter.shape)
+        squares = self.squares + other.squares + pulls * gaps
+        return Moments(weights, self.origin, self.offsets + share[:, None] * gaps, squares, scatter)
+
+    def spread(self, places: Indices, count: int) -> "Moments":
+        """Pooled moments, with their groups at these places among `count`; the others are empty."""
+        parts = {}
+        for name in "weights", "offsets", "squares":
+            parts[name] = np.zeros((count, *getattr(self, name).shape[1:]))
+            parts[name][places] = getattr(self, name)
+        return self._replace(**parts)
+
+    def deviations(self, shares: Floats) -> Floats:
+        """The groups' means, less their average in these proportions."""
+        offsets = self.offsets - self.offsets[shares.argmax()]
+        return offsets - shares @ offsets
+
+
+def _outer(left: Floats, right: Floats, shape: tuple[int, ...]) -> Floats:
+    """Each group's outer product, laid out like a scatter of this shape."""
+    left = left[:, : shape[1]]
+    return (left.T @ right)[None] if shape[0] == 1 else left[:, :, None] * right[:, None]
+
+
+def moments(X: Storage, groups: RowGroups, pooled: bool = True, scatter: bool = True) -> Moments:
+    """One pass over X; a second only if the sample that gave the shift was misleading."""
+    if isinstance(X, Block):
+        return _block_moments(X, (groups, pooled, scatter))
+    return X.reduce_rows(
+        _block_moments, Moments.merge, lambda *span: (groups.between(*span), pooled, scatter)
+    )
+
+
+def _block_moments(block: Block, job: tuple[RowGroups, bool, bool]) -> Moments:
+    groups, pooled, scatter = job
+    n, origin = block.shape[0], block.typical_row()
+    shifts, weights = np.tile(origin, (groups.count, 1)), groups.totals(n)
+    if groups.count > 1:  # a row of each group
+        sample = np.arange(0, n, max(n // (SAMPLE_PER_GROUP * groups.count), 1))
+        found, first = np.unique(groups.labels[0, sample], return_index=True)
+        shifts[found] = block.cheap_shift(block.rows(sample[first]))
+    picked = None if scatter else np.empty(0, np.intp)
+    for attempt in range(2):
+        request = Request(groups, shifts, np.empty((0, n)), picked, pooled=pooled)
+        cross, sums, squares = block.products(request)
+        check_squares(squares, sums)
+        offsets = sums / np.where(weights > 0, weights, 1)[:, None]
+        centred = np.maximum(squares - sums * offsets, 0)
+        poor = block.cheap_shift(squares.sum(axis=0)) > POOR_SHIFT * centred.sum(axis=0)
+        if attempt or not poor.any():
+            break
+        shifts = block.cheap_shift(shifts + offsets)
+    cross -= _outer(sums, offsets, cross.shape)
+    return Moments(weights, origin, shifts - origin + offsets, centred, cross)
 
 
 def variances(weight: Floats, sums: Floats, squares: Floats) -> Floats:

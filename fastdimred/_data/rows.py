@@ -26,6 +26,10 @@ class RowGroups(NamedTuple):
     def single(cls, weights: Floats | None = None) -> "RowGroups":
         return cls(np.empty((0, 0), np.int32), 1, weights)
 
+    @classmethod
+    def by_class(cls, codes: Indices, count: int, weights: Floats | None) -> "RowGroups":
+        return cls(codes.astype(np.int32)[None], count, weights)
+
     def between(self, start: int, stop: int) -> "RowGroups":
         """The same groups, for a block of consecutive rows."""
         weights = None if self.weights is None else self.weights[start:stop]
@@ -45,6 +49,18 @@ class RowGroups(NamedTuple):
         order = np.argsort(labels, kind="stable")
         bounds = np.searchsorted(labels[order], np.arange(self.count))
         return np.split(order % n_rows, bounds)[1:]
+
+
+def encode(labels: Array) -> tuple[Array, Indices]:
+    """The distinct labels in order, and each row's position among them."""
+    if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):
+        present = np.bincount(labels.astype(np.intp, copy=False)) > 0  # no need to sort
+        return np.flatnonzero(present).astype(labels.dtype), (present.cumsum() - 1)[labels]
+    if labels.dtype == object:  # nor to compare Python strings n·log n times
+        positions = {label: at for at, label in enumerate(sorted(set(labels)))}
+        codes = np.fromiter(map(positions.__getitem__, labels), np.intp, len(labels))
+        return np.array(list(positions), dtype=object), codes
+    return np.unique(labels, return_inverse=True)
 
 
 def group_rows(

@@ -1,41 +1,50 @@
-"""Matrices one below the other, such as training and validation rows, without joining them."""
+"""Training rows above validation rows, without joining them."""
 
-from collections.abc import Sequence
-from functools import reduce
-from itertools import accumulate, pairwise
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from fastdimred._data.matrix import Matrix, Products, Request
+from fastdimred._data.matrix import Block, Matrix, Products, Request, Summary
 from fastdimred._types import Floats, Indices
 
 
 class Stacked(Matrix):
-    def __init__(self, parts: Sequence[Matrix]) -> None:
-        self.parts = parts
-        self.bounds = list(pairwise(accumulate((part.shape[0] for part in parts), initial=0)))
-        self.shape = self.bounds[-1][1], parts[0].shape[1]
+    def __init__(self, upper: Matrix, lower: Matrix) -> None:
+        self.upper, self.lower, self._border = upper, lower, upper.shape[0]
+        self.shape = upper.shape[0] + lower.shape[0], upper.shape[1]
+        self.local, self.dense = upper.local and lower.local, upper.dense and lower.dense
+        self.kind = upper.kind if lower.local else lower.kind
 
-    def gather(self) -> Any:
-        parts = [part.gather() for part in self.parts]
-        return sparse.vstack(parts, "csr") if any(map(sparse.issparse, parts)) else np.vstack(parts)
+    def reduce_rows(
+        self,
+        summarise: Callable[[Block, Any], Summary],
+        merge: Callable[[Summary, Summary], Summary],
+        part: Callable[[int, int], Any],
+    ) -> Summary:
+        def lower_part(start: int, stop: int) -> Any:
+            return part(self._border + start, self._border + stop)
 
-    def take(self, columns: Indices) -> Matrix:
-        return Stacked([part.take(columns) for part in self.parts])
-
-    def read(self, columns: Indices) -> Floats:
-        return np.hstack([part.read(columns) for part in self.parts])
-
-    def rows(self, rows: Indices) -> Floats:
-        result = np.empty((len(rows), self.shape[1]))
-        for part, (start, stop) in zip(self.parts, self.bounds, strict=True):
-            inside = (start <= rows) & (rows < stop)
-            if inside.any():
-                result[inside] = part.rows(rows[inside] - start)
-        return result
+        upper = self.upper.reduce_rows(summarise, merge, part)
+        return merge(upper, self.lower.reduce_rows(summarise, merge, lower_part))
 
     def products(self, request: Request) -> Products:
-        pieces = zip(self.parts, self.bounds, strict=True)
-        return reduce(Products.merge, (part.products(request.between(*at)) for part, at in pieces))
+        upper = self.upper.products(request.between(0, self._border))
+        return upper.merge(self.lower.products(request.between(self._border, self.shape[0])))
+
+    def take(self, columns: Indices) -> Matrix:
+        return Stacked(self.upper.take(columns), self.lower.take(columns))
+
+    def native(self) -> Any:
+        parts = self.upper.native(), self.lower.native()
+        return np.vstack(parts) if self.dense else sparse.vstack(parts, "csr")
+
+    def read(self, columns: Indices) -> Floats:
+        return np.hstack([self.upper.read(columns), self.lower.read(columns)])
+
+    def typical_row(self) -> Floats:
+        return self.upper.typical_row()
+
+    def fetch_size(self, expected_columns: int) -> int:
+        return self.upper.fetch_size(expected_columns)

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from fastdimred._data.limits import check_memory
 from fastdimred._data.matrix import Matrix
-from fastdimred._data.rows import Split
+from fastdimred._data.rows import Split, encode
 from fastdimred._types import Array, Floats, Indices, Mask
 
 UNAVAILABLE = -np.inf  # the score of a move that adds nothing new: its columns are aliased
@@ -69,7 +70,7 @@ class Job:
     def labels(self) -> tuple[Array, Indices]:
         """The classes, and each row's position among them."""
         assert self.y is not None
-        return np.unique(self.y, return_inverse=True)
+        return encode(self.y)
 
 
 EngineMaker = Callable[[], "Engine"]  # engines of one fit share work, but are built when needed
@@ -164,11 +165,3 @@ def rounding(score: float, perfect: float = 0.0, least: float = 0.0) -> float:
     if abs(score) == np.inf:
         return 0.0
     return 1e-10 * (abs(score - perfect) + least) + 4e-15 * abs(score)
-
-
-def check_memory(needed: float, limit: float, what: str, instead: str) -> None:
-    if needed > limit:
-        raise ValueError(
-            f"{what} would need {needed / 1e9:,.3g} GB, above max_memory={limit:.3g} "
-            f"bytes. {instead}, or raise max_memory."
-        )

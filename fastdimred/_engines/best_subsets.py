@@ -9,7 +9,6 @@ from fastdimred._engines import branch_and_bound
 from fastdimred._engines.base import SubsetRequest
 from fastdimred._engines.criteria import Criterion
 from fastdimred._engines.linear.factorisation import Factorisation
-from fastdimred._engines.linear.orthogonal import OrthogonalOrigin
 from fastdimred._engines.linear.sweeps import ALIASED, SWEPT, WEAR
 from fastdimred._types import Floats, Indices
 
@@ -88,11 +87,11 @@ def _cholesky(factorisation: Factorisation, columns: Indices) -> Floats | None:
 
 def _effective(factorisation: Factorisation, units: list[Indices]) -> list[Indices]:
     """Each unit without the columns that the subset, and its own earlier columns, span."""
-    design, subset = factorisation.design, factorisation.subset
-    free = OrthogonalOrigin(design, subset).state().status[0] != ALIASED
+    subset = factorisation.subset
+    free = factorisation.orthogonal(subset).state().status[0] != ALIASED
     for unit in units:
         if len(unit) > 1:
-            origin = OrthogonalOrigin(design, np.concatenate([subset, unit]))
+            origin = factorisation.orthogonal(np.concatenate([subset, unit]))
             free[unit] = origin.state(unit).status[0] == SWEPT
     return [unit[free[unit]] for unit in units]
 
@@ -100,10 +99,10 @@ def _effective(factorisation: Factorisation, units: list[Indices]) -> list[Indic
 def _orthogonal(factorisation: Factorisation, units: list[Indices]) -> tuple[Floats, Floats, bool]:
     """The factor by QR, each unit's smallest true pivot, and whether any column is aliased."""
     design, subset, columns = factorisation.design, factorisation.subset, np.concatenate(units)
-    residuals, rounding = OrthogonalOrigin(design, subset).training_residuals(
+    residuals, rounding = factorisation.orthogonal(subset).training_residuals(
         np.append(columns, design.watched)
     )
-    everything = OrthogonalOrigin(design, np.concatenate([subset, columns]))
+    everything = factorisation.orthogonal(np.concatenate([subset, columns]))
     aliased = bool((everything.state(columns).status != SWEPT).any())
     tiny = 10 * aliased * rounding[np.cumsum([0, *map(len, units[:-1])])]
     return np.linalg.qr(residuals.T, mode="r"), tiny, aliased

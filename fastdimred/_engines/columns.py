@@ -14,6 +14,8 @@ class Columns:
     """Reads a few columns at a time, so that sparse and mapped data are never made dense."""
 
     def __init__(self, job: Job, splits: Sequence[Split], centre: bool, standardize: bool) -> None:
+        if not job.X.local:
+            raise job.X.refusal(type(job.estimator).__name__)
         n, d = job.X.shape
         self._X, self._shift = job.X, job.X.typical_row() if centre else np.zeros(d)
         groups, mix = group_rows([Split(train, train[:0]) for train, _ in splits], n, job.weights)

@@ -11,11 +11,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.moments import WITHIN_FLOOR
-from fastdimred._engines.base import BATCH_VALUES, NO_MOVE, UNAVAILABLE, EngineMaker, Job, Validation
+from fastdimred._engines.base import (
+    BATCH_VALUES,
+    NO_MOVE,
+    UNAVAILABLE,
+    EngineMaker,
+    Job,
+    Validation,
+)
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
 from fastdimred._engines.linear.model import LinearModel
-from fastdimred._engines.linear.outputs import Moves, outputs
+from fastdimred._engines.linear.outputs import outputs, try_moves
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.predicting import ClassificationEngine, Predicted, class_weights
 from fastdimred._types import Floats, Indices
@@ -63,9 +70,8 @@ class DiscriminantEngine(FactorisedEngine, ClassificationEngine):
         return self.factorisation.measure(moves, partial(self._read, as_labels=not scores))
 
     def _read(self, tableau: Tableau, columns: Indices, as_labels: bool) -> Reading:
-        trials = tableau.try_blocks(columns, factors=True)
-        moves = Moves(tableau.vectors, tableau.bounds, columns, trials.factors)
-        before = tableau.vectors[tableau.state.watched] * -self._row_divisor
+        moves, trials = try_moves(tableau, columns)
+        before = tableau.vectors.watched * -self._row_divisor
         bias = trials.errors.transpose(2, 0, 1) * (self._divisor / 2) + self._bias
         values = outputs(moves, before, -self._divisor[:, :, None], bias, as_labels)
         return Reading(values, trials.doubtful, trials.active)

@@ -20,7 +20,7 @@ from fastdimred._engines.criteria import GREATER_IS_BETTER, Criterion
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
 from fastdimred._engines.linear.model import LinearModel
-from fastdimred._engines.linear.outputs import Moves, outputs, read_residuals
+from fastdimred._engines.linear.outputs import outputs, read_residuals, try_moves
 from fastdimred._engines.linear.sweeps import SWEPT
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.metrics import SQUARED_ERRORS, HeldOut, RegressionMetric, rounding_floor
@@ -220,8 +220,7 @@ class RidgeClassifierEngine(_Residuals, ClassificationEngine):
         return self.n_outputs
 
     def _read(self, tableau: Tableau, columns: Indices, as_labels: bool) -> Reading:
-        trials = tableau.try_blocks(columns, factors=True)
-        moves = Moves(tableau.vectors, tableau.bounds, columns, trials.factors)
-        before = self._signs - tableau.vectors[tableau.state.watched]
+        moves, trials = try_moves(tableau, columns)
+        before = self._signs - tableau.vectors.watched
         values = outputs(moves, before, -1.0, self._absent, as_labels)
         return Reading(values, trials.doubtful, trials.active)

@@ -7,7 +7,7 @@ end to end along the last axis.
 import numpy as np
 
 from fastdimred._engines.base import Job, Validation
-from fastdimred._jit import Kernel, prange, reduction
+from fastdimred._jit import Kernel, helper, prange, reduction
 from fastdimred._types import Array, Floats, Indices
 
 SQUARED_ERRORS = "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
@@ -121,10 +121,10 @@ class ClassMetric:
         shape = len(held_out.sizes), len(classes)
         cells = folds * shape[1] + self.truth
         self._actual = np.bincount(cells, held_out.weights, np.prod(shape)).reshape(shape)
-        self._shares = held_out.weights / held_out.totals[folds]  # of each row in its fold's score
+        self._shares, self._totals = held_out.weights, held_out.totals  # of each row, and each fold
         if name == "balanced_accuracy":
-            present = np.count_nonzero(self._actual, axis=1)
-            self._shares = held_out.weights / (self._actual.ravel()[cells] * present[folds])
+            self._shares = held_out.weights / self._actual.ravel()[cells]
+            self._totals = np.count_nonzero(self._actual, axis=1)
 
     def __call__(self, predicted: Array) -> Floats:
         bounds, work = self.held_out.bounds, predicted.size
@@ -133,6 +133,7 @@ class ClassMetric:
             _hits(predicted, self.truth, self._shares, bounds, out, work=work)
         elif self.name == "roc_auc":
             _area_under_curve(predicted, self.truth, self._shares, bounds, out, work=30 * work)
+            return out
         elif self.needs_scores:
             least = -np.inf if self.name == SMOOTH else _LOG_EPS
             _log_likelihood(predicted, self.truth, self._shares, bounds, least, out, work=10 * work)
@@ -144,7 +145,7 @@ class ClassMetric:
             if self.name == "f1":
                 return f1[:, :, self._positive]
             return f1.sum(axis=2) / np.count_nonzero(size, axis=2)
-        return out
+        return np.minimum(out / self._totals, 1)
 
 
 @reduction
@@ -177,7 +178,7 @@ def _count(labels: Array, truth: Array, weights: Floats, bounds: Indices, out: F
 def _log_likelihood(
     scores: Floats, truth: Array, shares: Floats, bounds: Indices, least: float, out: Floats
 ) -> None:
-    """The mean log-probability of the true class, each at least `least`."""
+    """The summed log-probability of the true class, each at least `least`."""
     for move in prange(len(scores)):
         for fold in range(len(bounds) - 1):
             total = 0.0
@@ -200,16 +201,20 @@ def _area_under_curve(
     """The chance that a positive row outscores a negative one; a tie counts half."""
     for move in prange(len(scores)):
         for fold in range(len(bounds) - 1):
-            start, stop = bounds[fold], bounds[fold + 1]
-            margins = scores[move, 1, start:stop] - scores[move, 0, start:stop]
-            order = np.argsort(margins, kind="mergesort")
-            area = negatives = positives = tied_negatives = tied_positives = 0.0
-            for rank in range(len(order)):
-                row = start + order[rank]
-                tied_positives += shares[row] * truth[row]
-                tied_negatives += shares[row] * (1 - truth[row])
-                if rank + 1 == len(order) or margins[order[rank + 1]] != margins[order[rank]]:
-                    area += tied_positives * (negatives + tied_negatives / 2)
-                    negatives, positives = negatives + tied_negatives, positives + tied_positives
-                    tied_negatives = tied_positives = 0.0
-            out[move, fold] = area / (negatives * positives)
+            rows = slice(bounds[fold], bounds[fold + 1])
+            out[move, fold] = _area(scores[move, :, rows], truth[rows], shares[rows])
+
+
+@helper
+def _area(scores: Floats, truth: Array, shares: Floats) -> float:
+    margins = scores[1] - scores[0]
+    order = np.argsort(margins, kind="mergesort")
+    area = negatives = positives = tied_negatives = tied_positives = 0.0
+    for rank, row in enumerate(order):
+        tied_positives += shares[row] * truth[row]
+        tied_negatives += shares[row] * (1 - truth[row])
+        if rank + 1 == len(order) or margins[order[rank + 1]] != margins[row]:
+            area += tied_positives * (negatives + tied_negatives / 2)
+            negatives, positives = negatives + tied_negatives, positives + tied_positives
+            tied_negatives = tied_positives = 0.0
+    return area / (negatives * positives)

@@ -71,7 +71,7 @@ def _vote(where: Neighborhood, nearest: Floats, who: Indices, out: Floats, i: in
     for rank in range(len(who)):
         weight = 1.0
         if where.by_distance:  # as in scikit-learn, neighbours at no distance take the whole vote
-            weight = 1 / np.sqrt(nearest[rank]) if nearest[0] > 0 else float(nearest[rank] == 0)
+            weight = 1 / np.sqrt(nearest[rank]) if nearest[0] > 0 else 1.0 * (nearest[rank] == 0)
         total += weight
         for output in range(len(out)):
             out[output, i] += weight * where.targets[where.train[who[rank]], output]

@@ -4,7 +4,14 @@ from abc import abstractmethod
 
 import numpy as np
 
-from fastdimred._engines.base import BATCH_VALUES, NO_MOVE, UNAVAILABLE, CompiledEngine, Job, Validation
+from fastdimred._engines.base import (
+    BATCH_VALUES,
+    NO_MOVE,
+    UNAVAILABLE,
+    CompiledEngine,
+    Job,
+    Validation,
+)
 from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOut, RegressionMetric
 from fastdimred._types import Array, Floats, Indices, Mask
 

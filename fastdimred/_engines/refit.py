@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
+from sklearn import config_context
 from sklearn.base import (
     BaseEstimator,
     ClassifierMixin,
@@ -31,7 +32,7 @@ class Refit(NamedTuple):
     reason: str  # why no compiled engine applies
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        X = job.X.gather()
+        X = job.X.native()
         return [partial(RefitEngine, job, X, validation) for validation in validations]
 
 
@@ -61,9 +62,14 @@ class _Trial(NamedTuple):
     scorer: Any
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
+    plain_weights: bool  # they are addressed to each step by name, which routing does not allow
 
     def run(self, estimator: Any, columns: Indices, best: float) -> _Outcome:
         """Also takes the second score if the first is at least `best`."""
+        with config_context(enable_metadata_routing=False if self.plain_weights else None):
+            return self._run(estimator, columns, best)
+
+    def _run(self, estimator: Any, columns: Indices, best: float) -> _Outcome:
         try:
             X = self.X[:, columns] if len(columns) else np.zeros((self.X.shape[0], 1))
             classify = is_classifier(estimator) and self.y is not None and self.y.ndim == 1
@@ -173,7 +179,7 @@ class RefitEngine(Engine):
         }
         scorer = _own_score if job.scoring is None else check_scoring(job.estimator, job.scoring)
         validation = validation.explicit(job.max_memory)
-        self._trial = _Trial(X, job.y, validation, scorer, params["fit"], params["score"])
+        self._trial = _Trial(X, job.y, validation, scorer, params["fit"], params["score"], weighted)
         self._selected = np.zeros(X.shape[1], bool)
         self._leaders: dict[bytes, _Outcome] = {}  # the best moves from the current subset
         self._best = -np.inf

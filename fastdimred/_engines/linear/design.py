@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data.limits import check_memory
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.rows import Split
-from fastdimred._engines.base import check_memory
 from fastdimred._types import Floats, Indices
 
 BLOCK_VALUES = 2**20  # of a block of columns that is read at once: 8 MB
@@ -31,6 +31,7 @@ class Design(NamedTuple):
     vectors: bool = False  # whether to keep each column's residuals on the validation rows
     leverage: bool = False  # whether to keep the leverages, for leave-one-out
     max_memory: float = np.inf
+    compressed: bool = False  # the rows only stand for the data's, and are already less the offsets
 
     @property
     def n_features(self) -> int:
@@ -72,7 +73,8 @@ class Design(NamedTuple):
         stored = columns < self.n_features
         if stored.all() and len(columns):
             values = self.X.read(columns)
-            values -= self.offsets[columns, None]
+            if not self.compressed:
+                values -= self.offsets[columns, None]
             return values
         values = np.empty((len(columns), self.X.shape[0]))
         values[~stored] = self.extra[columns[~stored] - self.n_features]

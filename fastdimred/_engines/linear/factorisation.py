@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.linear.origins import Origin
+from fastdimred._engines.linear.origins import CrossProductOrigin
 from fastdimred._engines.linear.orthogonal import OrthogonalOrigin, suits_dual
 from fastdimred._engines.linear.sweeps import ALIASED, DEAD, FREE, PATCHED, SWEPT
 from fastdimred._engines.linear.tableau import Tableau
@@ -35,8 +35,9 @@ Reader = Callable[[Tableau, Indices], Reading]
 class Factorisation:
     """In a split where a selected column is aliased, it has no effect, as in R's `lm`."""
 
-    def __init__(self, origin: Origin, blocks: Sequence[Indices], expected_columns: int) -> None:
+    def __init__(self, origin: CrossProductOrigin, blocks: Sequence[Indices], expected_columns: int) -> None:
         self.design, self._blocks = origin.design, blocks
+        self._exact = origin.readable_design
         self.selected = np.zeros(self.design.n_features, bool)
         self._order: dict[int, None] = {}  # of entry, which decides who is aliased by whom
         self._block_of = np.full(self.design.n_features, -1)
@@ -52,6 +53,9 @@ class Factorisation:
     @property
     def subset(self) -> Indices:
         return np.fromiter(self._order, np.intp, len(self._order))
+
+    def orthogonal(self, features: Indices) -> OrthogonalOrigin:
+        return OrthogonalOrigin(self._exact(), features)
 
     def apply(self, columns: Indices) -> None:
         leaving = self.selected[columns]
@@ -96,7 +100,7 @@ class Factorisation:
         if not self.tableau.sweep(np.array([column]), adding=False):
             self._restart()
         elif self._aliases:
-            row, inverse = self.tableau.last_sweep()
+            row, inverse = self.tableau.logged(self.tableau.length - 1)
             status = self.tableau.state.status
             freed = (status == ALIASED) & self._leans(row, inverse, self.tableau.state.noise[:, 0])
             status[freed] = FREE
@@ -115,7 +119,7 @@ class Factorisation:
     def _restart(self) -> None:
         dead = self.tableau.state.status == DEAD
         del self.tableau  # free its memory first
-        origin = OrthogonalOrigin(self.design, self.subset)
+        origin = self.orthogonal(self.subset)
         self.tableau = Tableau(origin, self._blocks, min(self._capacity, 16))
         status = self.tableau.state.status
         status[dead & (status != SWEPT)] = DEAD
@@ -128,7 +132,7 @@ class Factorisation:
         if not worn.any():
             return
         columns, worn = columns[worn.any(axis=0)], worn[:, worn.any(axis=0)]
-        fresh = OrthogonalOrigin(self.design, self.subset).state(columns)
+        fresh = self.orthogonal(self.subset).state(columns)
         splits, at = worn.nonzero()
         state.edge[:, splits, :, columns[at]] = fresh.edge[:, splits, :, at]
         state.noise[splits, :, columns[at]] = fresh.noise[splits, :, at]
@@ -143,7 +147,7 @@ class Factorisation:
             if index >= 0 and not self._settled[index]:
                 self._settled[index] = True
                 block = self._blocks[index]
-                alone = OrthogonalOrigin(self.design, block).state(block).status
+                alone = self.orthogonal(block).state(block).status
                 spanned = (alone == ALIASED) & (status[:, block] != SWEPT)
                 status[:, block] = np.where(spanned, DEAD, status[:, block])
 
@@ -202,7 +206,7 @@ class Factorisation:
     def _measure_alone(self, move: Indices, read: Reader) -> tuple[Array, Mask]:
         joining, subset = ~self.selected[move], self.subset
         features = np.concatenate([subset[~np.isin(subset, move)], move[joining]])
-        tableau = Tableau(OrthogonalOrigin(self.design.take(features), np.arange(len(features))))
+        tableau = Tableau(OrthogonalOrigin(self._exact().take(features), np.arange(len(features))))
         active = np.ones(len(move), bool)
         status = tableau.state.status[:, len(features) - joining.sum() : len(features)]
         active[joining] = (status == SWEPT).any(axis=0)

@@ -27,6 +27,8 @@ class LinearModel(NamedTuple):
         self, job: Job, validations: Sequence[Validation], sides: int, vectors: bool = False
     ) -> list[Callable[[], Factorisation]]:
         """A maker of one factorisation for each validation."""
+        if vectors and not job.X.local:
+            raise job.X.refusal("Scoring by predictions, or by leave-one-out,")
         (n, d), n_fixed = job.X.shape, len(self.fixed)
         offsets = np.zeros(d + n_fixed + len(self.targets))
         if n_fixed:  # the fixed columns absorb any shift

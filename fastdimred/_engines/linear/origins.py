@@ -5,7 +5,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from fastdimred._data.cross_products import CrossProducts, RowCache
+from fastdimred._data.dense import Dense
 from fastdimred._data.matrix import Request
+from fastdimred._data.rows import Split
 from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.sweeps import DEAD, State
 from fastdimred._types import Floats, Indices
@@ -37,8 +39,35 @@ class CrossProductOrigin(Origin):
 
     def __init__(self, design: Design, products: CrossProducts, mix: Floats) -> None:
         self.design, self.rows, self._products = design, products.rows, products
-        self.mix = np.ascontiguousarray(mix[:, : design.sides])
+        self.mix, self._both_sides = np.ascontiguousarray(mix[:, : design.sides]), mix
         self._validation = [split.validation for split in design.splits]
+
+    def readable_design(self) -> Design:
+        """The design, or for data that stay elsewhere an equivalent one of few rows.
+
+        Its rows are each row group's triangular factor, which has the same geometry.
+        """
+        design = self.design
+        if design.X.local:
+            return design
+        design.check_whole()
+        factors = self._products.factors()
+        rows = np.concatenate(factors)
+        groups = np.arange(len(factors)).repeat([len(factor) for factor in factors])
+        splits = [
+            Split(*(np.arange(len(rows)).repeat(side[groups].astype(int)) for side in sides))
+            for sides in self._both_sides
+        ]
+        # The offsets now only size the rounding of stored values, whose total is unchanged.
+        weight = self._products.groups.totals(design.X.shape[0]).sum()
+        return design._replace(
+            X=Dense(rows[:, : design.n_features]),
+            extra=rows[:, design.n_features :].T,
+            offsets=design.offsets * np.sqrt(weight / len(rows)),
+            weights=None,
+            splits=splits,
+            compressed=True,
+        )
 
     def state(self) -> State:
         design, products, d = self.design, self._products, self.design.n_features

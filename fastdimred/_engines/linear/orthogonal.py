@@ -174,8 +174,8 @@ class _Dual(_Solver):
 
 def suits_dual(design: Design, size: int) -> bool:
     """Whether a subset of this size is better held through its n × n dual."""
-    penalised = design.penalty is not None and design.has_targets
-    return penalised and size > max(len(split.train) for split in design.splits)
+    penalised = design.penalty is not None and design.has_targets and not design.compressed
+    return penalised and design.X.local and size > max(len(split.train) for split in design.splits)
 
 
 class OrthogonalOrigin(Origin):

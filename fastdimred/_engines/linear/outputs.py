@@ -6,6 +6,7 @@ import numpy as np
 
 from fastdimred._engines.linear.factorisation import Reading
 from fastdimred._engines.linear.tableau import Tableau
+from fastdimred._engines.linear.trials import Trials
 from fastdimred._jit import Kernel, helper, prange
 from fastdimred._types import Array, Floats, Indices
 
@@ -73,6 +74,11 @@ def _outputs(
                             best[i] = max(out[i], best[i])
 
 
+def try_moves(tableau: Tableau, columns: Indices) -> tuple[Moves, Trials]:
+    trials, (vectors, positions) = tableau.try_blocks(columns, factors=True), tableau.vectors.of(columns)
+    return Moves(vectors, tableau.vectors.bounds, positions, trials.factors), trials
+
+
 def outputs(
     moves: Moves, before: Floats, gain: Floats | float, bias: Floats | float, as_labels: bool
 ) -> Array:
@@ -89,12 +95,11 @@ def outputs(
 
 def read_residuals(tableau: Tableau, columns: Indices) -> Reading:
     """(m, targets, rows): each target less its prediction."""
-    trials = tableau.try_blocks(columns, factors=True)
-    moves = Moves(tableau.vectors, tableau.bounds, columns, trials.factors)
-    residuals = outputs(moves, tableau.vectors[tableau.state.watched], 1.0, 0.0, as_labels=False)
+    moves, trials = try_moves(tableau, columns)
+    residuals = outputs(moves, tableau.vectors.watched, 1.0, 0.0, as_labels=False)
     if tableau.design.leverage:
         weights = tableau.design.root_weights(tableau.design.splits[0].train) ** 2
-        _leave_out(moves, tableau.leverage, weights, residuals, work=4 * residuals.size)
+        _leave_out(moves, tableau.vectors.leverage, weights, residuals, work=4 * residuals.size)
     return Reading(residuals, trials.doubtful, trials.active)
 
 

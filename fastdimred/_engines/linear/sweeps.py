@@ -229,21 +229,6 @@ def flush(log: Log, length: int, entries: Floats, band: int) -> None:
 
 
 @Kernel
-def sweep_vectors(log: Log, t: int, pivot: Floats, bounds: Indices, vectors: Floats) -> None:
-    """Apply sweep t to `vectors` (D, rows): z −= f · pivot. Split s owns rows bounds[s:s + 2]."""
-    for j in prange(len(vectors)):
-        for s in range(len(bounds) - 1):
-            inverse = log.pivots[t, s, 0]
-            if inverse != 0:
-                line, z = vectors[j, bounds[s] : bounds[s + 1]], pivot[bounds[s] : bounds[s + 1]]
-                keep, f = 1.0, log.rows[t, s, 0, j] * inverse
-                if j == log.columns[t]:
-                    keep, f = 0.0, -abs(inverse)
-                for i in range(len(z)):
-                    line[i] = keep * line[i] - f * z[i]
-
-
-@Kernel
 def sweep_entries(log: Log, t: int, first: Indices, second: Indices, values: Floats) -> None:
     """Apply sweep t to `values` (splits, sides, pairs), the entries (first, second)."""
     p = log.columns[t]

@@ -10,6 +10,7 @@ from fastdimred._engines.linear import sweeps, trials
 from fastdimred._engines.linear.origins import Origin
 from fastdimred._engines.linear.sweeps import WEAR, Log, Rows
 from fastdimred._engines.linear.trials import Entries, Trials
+from fastdimred._engines.linear.vectors import Vectors
 from fastdimred._types import Floats, Indices, Mask
 
 FLUSH_LENGTH = 64  # sweeps that are applied to whole matrices at once, enough for BLAS's full rate
@@ -28,15 +29,9 @@ class Tableau:
         self._whole: Floats | None = None
         self._blocks = blocks
         self._within: _WithinBlocks | None = None
-        design = self.design
-        self.single_moves = np.arange(design.width)[:, None]
-        if design.vectors:
-            self.bounds = np.cumsum([0, *(len(split.validation) for split in design.splits)])
-            self.vectors = np.empty((design.width, self.bounds[-1]))
-            columns = np.arange(design.width)
-            for block in design.blocks(columns):
-                self.vectors[block] = origin.held_out(columns[block])
-        self.leverage = origin.leverage() if design.leverage else np.empty(0)
+        self.single_moves = np.arange(self.design.width)[:, None]
+        if self.design.vectors:
+            self.vectors = Vectors(origin)
 
     def _new_log(self, capacity: int) -> Log:
         shape = self.state.noise.shape
@@ -57,24 +52,17 @@ class Tableau:
                 work=self.state.noise.size * (self.length + len(batch) / 2 + 8),
             )  # fmt: skip
             if self.design.vectors:
-                for t in range(self.length, self.length + done):
-                    self._sweep_vectors(t)
+                for t, column in enumerate(batch[:done].tolist(), self.length):
+                    self.vectors.sweep(column, *self.logged(t))
             self.length += done
             total += done
             if done < len(batch):
                 break
         return total
 
-    def last_sweep(self) -> tuple[Floats, Floats]:
-        """g (splits, D) and 1 / a (splits, 1) of the latest sweep."""
-        return self._log.rows[self.length - 1, :, 0], self._log.pivots[self.length - 1, :, :1]
-
-    def _sweep_vectors(self, t: int) -> None:
-        pivot = self.vectors[self._log.columns[t]].copy()
-        if self.design.leverage:
-            weighted = pivot * self.design.root_weights(self.design.splits[0].train)
-            self.leverage += weighted * (weighted * self._log.pivots[t, 0, 0])
-        sweeps.sweep_vectors(self._log, t, pivot, self.bounds, self.vectors, work=self.vectors.size)
+    def logged(self, t: int) -> tuple[Floats, Floats]:
+        """g (splits, D) and 1 / a (splits, 1) of sweep t."""
+        return self._log.rows[t, :, 0], self._log.pivots[t, :, :1]
 
     def _promise(self) -> Floats:
         """About what moving each column would gain."""

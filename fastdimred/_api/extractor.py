@@ -1,0 +1,73 @@
+"""What PCA and LDA share: reading X, and mapping its rows wherever they are stored."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from fastdimred._api import inputs
+from fastdimred._data.matrix import Block, Storage
+from fastdimred._data.standardized import Centre
+from fastdimred._types import Array, Floats
+
+
+class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    _centre: tuple[Floats, Floats]  # a `Centre`, as a plain tuple for the sake of pickles
+
+    def _read_fitted(self, X: Any) -> Storage:
+        check_is_fitted(self)
+        matrix = inputs.read_matrix(X)
+        inputs.remember_columns(self, X, matrix, reset=False)
+        return matrix
+
+    def _map(
+        self,
+        matrix: Storage,
+        right: Floats,
+        like: Array,
+        finish: Callable[[Block, Any], Any] | None = None,
+    ) -> Any:
+        """`finish(block, (block − mean) · right)` for each block of rows."""
+        names = getattr(self, "feature_names_in_", None)
+        right = np.ascontiguousarray(right)
+        return matrix.map_rows(partial(_project, Centre(*self._centre), right, finish, names), like)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_centre")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def _project(centre: Centre, right: Floats, finish: Any, names: Any, block: Block) -> Any:
+    with np.errstate(all="ignore"):
+        projected = centre.project(block, right)
+        # NaN and infinity spread to the result, which is far smaller to check than the block.
+        if not (right.shape[1] and bool(block.xp.isfinite(block.xp.sum(projected[:, 0])))):
+            inputs.check_finite(block, names)
+    return projected if finish is None else finish(block, projected)
+
+
+def replace_state(estimator: Any, fitted: Any) -> None:
+    """Fits are made on a copy, so that one that fails leaves the estimator as it was."""
+    vars(estimator).clear()
+    vars(estimator).update(vars(fitted))
+
+
+def working_copy(estimator: Any, keep: bool) -> Any:
+    """A shallow copy; without what an earlier fit learnt, unless `keep`."""
+    copy = object.__new__(type(estimator))
+    learnt = ("_centre", "_moments", "_decision")
+    vars(copy).update(
+        (name, value)
+        for name, value in vars(estimator).items()
+        if keep or not (name.endswith("_") or name in learnt)
+    )
+    return copy

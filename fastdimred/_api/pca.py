@@ -1,0 +1,304 @@
+"""The public PCA."""
+
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from fastdimred._api import inputs, options
+from fastdimred._api.extractor import Extractor, replace_state, working_copy
+from fastdimred._data.limits import MAX_MEMORY, check_square
+from fastdimred._data.matrix import Block, Storage
+from fastdimred._data.moments import Moments, moments
+from fastdimred._data.rows import RowGroups
+from fastdimred._data.standardized import Centre
+from fastdimred._extraction import principal
+from fastdimred._extraction.spectrum import Spectrum
+from fastdimred._jit import kernel_threads
+from fastdimred._types import Floats
+
+SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
+NO_VARIANCE = 1e-26  # a variance below this share of the largest is rounding error
+
+
+class PCA(Extractor):
+    """Principal component analysis, exact whatever the shape, the offsets and the conditioning.
+
+    Parameters
+    ----------
+    n_components : int, float or "mle", optional
+        A count, a proportion of the variance to exceed, or Minka's estimate. The default keeps all.
+    whiten : bool, default=False
+        Scale the projections to unit variance. A component with no variance stays zero.
+    standardize : bool, default=False
+        Divide each column by its standard deviation first.
+    max_memory : float, default=8e9
+        The most bytes that square matrices may take.
+    copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
+        scikit-learn's choices of method. They change nothing here: X is never overwritten, and the
+        answer is always exact and repeatable.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_features)
+        The entry of largest size in each is positive.
+    explained_variance_, explained_variance_ratio_, singular_values_, mean_, noise_variance_
+        As in scikit-learn; variances divide by n − 1.
+    scale_ : ndarray of shape (n_features,), or None
+        The standard deviations, with `standardize`.
+    n_components_ : int
+    n_samples_ : int or float
+        The number of rows, or their total weight.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> PCA(2).fit(load_iris().data).explained_variance_ratio_.round(3)
+    array([0.925, 0.053])
+    """
+
+    def __init__(
+        self,
+        n_components: int | float | str | None = None,
+        *,
+        whiten: bool = False,
+        standardize: bool = False,
+        max_memory: float = MAX_MEMORY,
+        copy: bool = True,
+        svd_solver: str = "auto",
+        tol: float = 0.0,
+        iterated_power: int | str = "auto",
+        n_oversamples: int = 10,
+        power_iteration_normalizer: str = "auto",
+        random_state: Any = None,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.standardize = standardize
+        self.max_memory = max_memory
+        self.copy = copy
+        self.svd_solver = svd_solver
+        self.tol = tol
+        self.iterated_power = iterated_power
+        self.n_oversamples = n_oversamples
+        self.power_iteration_normalizer = power_iteration_normalizer
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the components. `sample_weight` are frequencies; `y` is ignored."""
+        model = working_copy(self, keep=False)
+        matrix, weights, names = model._read(X, sample_weight, first=True)
+        n, d = _rows(matrix, weights), matrix.shape[1]
+        total_weight = n if weights is None else weights.sum()
+        if total_weight <= 1:
+            raise ValueError(
+                f"A variance needs more than one row, but n_samples={total_weight:.3g}."
+                + " sample_weight counts as frequencies, so scale it up." * (weights is not None)
+            )
+        most = min(n, d)
+        if self._count(most) > most:
+            raise ValueError(
+                f"n_components={self.n_components} must be between 0 and min(n_samples, n_features)"
+                f"={most}, with n_samples={n} and n_features={d}: no more components exist."
+            )
+        if self.n_components == "mle" and n < d:
+            raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
+        with inputs.naming_columns(matrix, names), kernel_threads():
+            count = max(self._count(most), 1)
+            total, spectrum = principal.decompose(
+                matrix, weights, self.standardize, count, self.max_memory
+            )
+        model._publish(total, spectrum, n, matrix.dtype)
+        replace_state(self, model)
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows, of any size. The model is usable once it has seen enough of them.
+
+        Only the d × d scatter is kept, so variances below 1e-14 of the largest are lost.
+        """
+        model, first = working_copy(self, keep=True), not hasattr(self, "n_features_in_")
+        if not first and not hasattr(self, "_moments"):
+            raise ValueError(
+                "fit took a route that keeps no d × d scatter, so partial_fit cannot carry on from "
+                "it. Give every batch to partial_fit."
+            )
+        matrix, weights, names = model._read(X, sample_weight, first)
+        n, d = _rows(matrix, weights), matrix.shape[1]
+        if self._count(d) > d:
+            raise ValueError(f"n_components={self.n_components} is more than n_features={d}.")
+        check_square(d, self.max_memory, "partial_fit", "Use fit, on a memory map if need be")
+        with inputs.naming_columns(matrix, names), kernel_threads():
+            total = moments(matrix, RowGroups.single(weights))
+            if not first:
+                total, n = Moments(*self._moments[1:]).merge(total), n + self._moments[0]
+            model._moments, count = (n, *total), self._count(min(n, d))
+            if total.weights[0] > 1 and n >= (d if self.n_components == "mle" else count):
+                spectrum = principal.from_moments(total, self.standardize, max(count, 1), None)
+                model._publish(total, spectrum, n, matrix.dtype)
+        replace_state(self, model)
+        return self
+
+    def _read(self, X: Any, sample_weight: Any, first: bool) -> tuple[Storage, Floats | None, Any]:
+        size = self.n_components
+        fraction = options.is_number(size) and not isinstance(size, Integral) and 0 < size < 1  # type: ignore[operator]
+        valid = size is None or size == "mle" or options.is_count(size, 0) or fraction
+        options.require(valid, "n_components", size, "a count, a fraction in (0, 1), 'mle' or None")
+        options.require_flags(self, "whiten", "standardize")
+        options.require_choice("svd_solver", self.svd_solver, SOLVERS)
+        options.require_limit("max_memory", self.max_memory)
+        matrix = inputs.read_matrix(X)
+        names = inputs.remember_columns(self, X, matrix, reset=first)
+        return matrix, inputs.read_weights(sample_weight, matrix.shape[0]), names
+
+    def _count(self, most: int) -> int:
+        """How many components to compute."""
+        return int(self.n_components) if isinstance(self.n_components, Integral) else most
+
+    def _publish(self, total: Moments, spectrum: Spectrum, n_rows: int, dtype: np.dtype) -> None:
+        weight, size = float(total.weights[0]), self.n_components
+        divisor, whole = principal.scales(total, self.standardize), spectrum.leading(0).rest
+        count = self._count(len(spectrum.values))
+        if size == "mle":
+            count = principal.most_likely_rank(spectrum.values, weight) if whole else 1
+        elif size is not None and not isinstance(size, Integral):
+            reached = np.cumsum(spectrum.values) > size * whole
+            count = int(reached.argmax()) + 1 if reached.any() or not whole else count
+        values, vectors, rest = spectrum.leading(count)
+        left_out = min(n_rows, len(divisor)) - count
+
+        self.components_ = principal.fix_signs(vectors).astype(dtype, order="C")
+        self.explained_variance_ = (values / (weight - 1)).astype(dtype)
+        self.explained_variance_ratio_ = (values / (whole or 1)).astype(dtype)
+        self.singular_values_ = np.sqrt(values).astype(dtype)
+        self.noise_variance_ = max(float(rest), 0) / (weight - 1) / left_out if left_out else 0.0
+        self.mean_ = total.means[0].astype(dtype)
+        self.scale_ = divisor.astype(dtype) if self.standardize else None
+        self.n_components_, self.n_samples_ = count, int(weight) if weight.is_integer() else weight
+        self._centre = Centre.of(total.origin, total.offsets[0], total.squares[0] / weight)[:]
+        if total.scatter.size:
+            self._moments = n_rows, *total
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def _scale(self) -> Floats:
+        return np.ones(len(self.mean_)) if self.scale_ is None else self.scale_.astype(float)
+
+    def _precisions(self) -> Floats:
+        """1 / variance of each component, and 0 for one that has none."""
+        variances = self.explained_variance_.astype(float)
+        real = variances > NO_VARIANCE * variances.max(initial=0)
+        return np.divide(1, variances, out=np.zeros_like(variances), where=real)
+
+    def _axes(self, whiten: bool) -> Floats:
+        """(d, components): what the centred rows are multiplied by."""
+        axes = self.components_.T / self._scale()[:, None]
+        return axes * np.sqrt(self._precisions()) if whiten else axes
+
+    def transform(self, X: Any) -> Any:
+        """Project onto the components."""
+        matrix = self._read_fitted(X)
+        return self._map(matrix, self._axes(self.whiten), np.empty(self.n_components_, matrix.dtype))
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Map projections back to the original columns."""
+        check_is_fitted(self)
+        matrix = inputs.read_matrix(X)
+        if matrix.shape[1] != self.n_components_:
+            raise ValueError(f"X has {matrix.shape[1]} columns, but there are {self.n_components_} components.")
+        axes = self.components_ * self._scale()
+        if self.whiten:
+            axes *= np.sqrt(self.explained_variance_.astype(float))[:, None]
+        restore = partial(_restore, axes, self._centre[0] + self._centre[1])
+        return matrix.map_rows(restore, np.empty(len(self.mean_), matrix.dtype))
+
+    def _distances(self, X: Any, within: float, beyond: float, constant: float = 0.0) -> Any:
+        """within · T² + beyond · reconstruction error + constant, for each row."""
+        matrix = self._read_fitted(X)
+        finish = partial(
+            _distances, Centre(*self._centre), self._scale(), self.components_.astype(float),
+            within * self._precisions(), beyond, constant,
+        )  # fmt: skip
+        return self._map(matrix, self._axes(whiten=False), np.empty((), matrix.dtype), finish)
+
+    def hotelling_t2(self, X: Any) -> Any:
+        """Each row's squared Mahalanobis distance from the mean, within the components."""
+        return self._distances(X, 1.0, 0.0)
+
+    def reconstruction_error(self, X: Any) -> Any:
+        """Each row's squared distance from the components' span; standardised, if the fit was."""
+        return self._distances(X, 0.0, 1.0)
+
+    def _model_variances(self) -> Floats:
+        """The eigenvalues of probabilistic PCA's covariance."""
+        check_is_fitted(self)
+        variances = np.full(len(self.mean_), self.noise_variance_)
+        variances[: self.n_components_] = self.explained_variance_
+        return variances
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-likelihood under probabilistic PCA (Tipping and Bishop)."""
+        variances = self._model_variances()
+        if variances.min() <= NO_VARIANCE * variances.max():  # a singular Gaussian has no density
+            return self._distances(X, 0.0, 0.0, -np.inf)
+        constant = -np.log(2 * np.pi * variances).sum() / 2 - np.log(self._scale()).sum()
+        beyond = -0.5 / self.noise_variance_ if self.n_components_ < len(variances) else 0.0
+        return self._distances(X, -0.5, beyond, constant)
+
+    def score(self, X: Any, y: Any = None) -> float:
+        """The mean of `score_samples`."""
+        return float(inputs.host_array(self.score_samples(X)).mean(dtype=np.float64))
+
+    def _model_matrix(self, power: int) -> Floats:
+        variances, scale = self._model_variances(), self._scale() ** power
+        check_square(len(scale), self.max_memory, "The covariance", "Use score_samples", copies=2)
+        real = variances > NO_VARIANCE * variances.max()
+        values = np.power(variances, power, out=np.zeros_like(variances), where=real)
+        noise = values[-1] * (self.n_components_ < len(values))
+        matrix = self.components_.T * (values[: self.n_components_] - noise) @ self.components_
+        matrix[np.diag_indices_from(matrix)] += noise
+        return (matrix * scale * scale[:, None]).astype(self.components_.dtype, copy=False)
+
+    def get_covariance(self) -> Floats:
+        """The covariance of probabilistic PCA: the components', plus noise in other directions."""
+        return self._model_matrix(1)
+
+    def get_precision(self) -> Floats:
+        """The inverse of `get_covariance`; a pseudo-inverse where that is singular."""
+        return self._model_matrix(-1)
+
+
+def _rows(matrix: Storage, weights: Floats | None) -> int:
+    """How many rows the data stand for."""
+    return matrix.shape[0] if weights is None else int(max(np.count_nonzero(weights), weights.sum()))
+
+
+def _restore(axes: Floats, mean: Floats, block: Block) -> Any:
+    restored = block.times(np.zeros(len(axes)), axes)
+    restored += block.send(mean)
+    return restored
+
+
+def _distances(
+    centre: Centre,
+    scale: Floats,
+    components: Floats,
+    within: Floats,
+    beyond: float,
+    constant: float,
+    block: Block,
+    projected: Any,
+) -> Any:
+    result = projected**2 @ block.send(within) + constant
+    if beyond and block.dense:
+        residuals = block.centred(centre.shift) - block.send(centre.rest)
+        residuals = residuals / block.send(scale) - projected @ block.send(components)
+        result += beyond * block.xp.vecdot(residuals, residuals)
+    elif beyond:  # the residuals of sparse rows are dense, so only their norms are computed
+        norms = block.squared_norms(centre.shift + centre.rest, 1 / scale)
+        result += beyond * np.maximum(norms - (projected**2).sum(axis=1), 0)
+    return result

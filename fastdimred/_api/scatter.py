@@ -1,0 +1,104 @@
+"""The public scatter matrices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastdimred._api import inputs, options
+from fastdimred._data.limits import MAX_MEMORY, check_square
+from fastdimred._data.moments import moments
+from fastdimred._data.rows import RowGroups, encode
+from fastdimred._jit import kernel_threads
+from fastdimred._types import Array, Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scatter:
+    """Sums of squares and products, by class. None is divided by a count.
+
+    Attributes
+    ----------
+    within : ndarray of shape (n_features, n_features)
+        S_W, the sum of `per_class`.
+    between : ndarray of shape (n_features, n_features)
+        S_B = Σ N_i (m_i − m)(m_i − m)ᵀ.
+    total : ndarray of shape (n_features, n_features)
+        The scatter of all rows about their mean.
+    per_class : ndarray of shape (n_classes, n_features, n_features)
+    classes, counts : ndarray of shape (n_classes,)
+    means : ndarray of shape (n_classes, n_features)
+    """
+
+    within: Floats
+    between: Floats
+    total: Floats
+    per_class: Floats
+    classes: Array
+    counts: Floats
+    means: Floats
+
+    def fisher_criterion(self, W: Any) -> float:
+        """J = det(WᵀS_B W) / det(WᵀS_W W), for a direction (d,) or directions in columns (d, m)."""
+        W = np.asarray(W, dtype=float)
+        if W.ndim not in (1, 2) or len(W) != len(self.within) or not np.isfinite(W).all():
+            raise ValueError(f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}.")
+        W = W.reshape(len(W), -1)
+        if W.shape[1] >= np.count_nonzero(self.counts):
+            return 0.0  # S_B has rank at most classes − 1
+        (_, above), (_, below) = (np.linalg.slogdet(W.T @ S @ W) for S in (self.between, self.within))
+        if above == below == -np.inf:
+            raise ValueError("J is 0 / 0: W has dependent columns, or X does not vary along one.")
+        return float(np.exp(above - below))
+
+
+def scatter_matrices(
+    X: Any,
+    y: Any,
+    *,
+    sample_weight: Any = None,
+    grand_mean: str = "samples",
+    max_memory: float = MAX_MEMORY,
+) -> Scatter:
+    """Compute the within-class, between-class, total and per-class scatter, in one pass.
+
+    Parameters
+    ----------
+    X : array, data frame or sparse matrix of shape (n_samples, n_features)
+    y : array of shape (n_samples,)
+        Class labels.
+    sample_weight : array of shape (n_samples,), optional
+        Frequencies.
+    grand_mean : {"samples", "classes"}, default="samples"
+        The m of S_B: the mean of all rows, or the plain mean of the class means. With "classes",
+        total ≠ within + between unless the classes are of one size.
+    max_memory : float, default=8e9
+        The most bytes that the matrices may take.
+
+    Returns
+    -------
+    Scatter
+
+    Examples
+    --------
+    >>> scatter = scatter_matrices([[0], [2], [10], [12]], ["a", "a", "b", "b"])
+    >>> scatter.within, scatter.between
+    (array([[4.]]), array([[100.]]))
+    """
+    options.require_choice("grand_mean", grand_mean, ("samples", "classes"))
+    options.require_limit("max_memory", max_memory)
+    matrix = inputs.read_matrix(X)
+    n, d = matrix.shape
+    classes, codes = encode(inputs.read_classes(y, n))
+    groups = RowGroups.by_class(codes, len(classes), inputs.read_weights(sample_weight, n))
+    check_square(d, max_memory, "The scatter", "Pass fewer features", copies=2 * len(classes) + 3)
+    with inputs.naming_columns(matrix, getattr(X, "columns", None)), kernel_threads():
+        found = moments(matrix, groups, pooled=False)
+
+    def between(shares: Floats) -> Floats:
+        deviations = found.deviations(shares / shares.sum()) * np.sqrt(found.weights)[:, None]
+        return deviations.T @ deviations
+
+    within, by_samples = found.scatter.sum(axis=0), between(found.weights)
+    chosen = by_samples if grand_mean == "samples" else between(1.0 * (found.weights > 0))
+    return Scatter(within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means)

@@ -1,0 +1,140 @@
+"""How a pass over a large dense array is cut up for the kernels."""
+
+from functools import reduce
+from itertools import pairwise
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from fastdimred._data import tiles
+from fastdimred._data.matrix import Products, Request
+from fastdimred._jit import in_lanes, thread_count
+from fastdimred._types import Array, Floats, Indices
+
+LANE_VALUES = 2**22  # that the lanes' partial results may hold together: 32 MB
+MAX_LANES = 64
+LANE_WORK = 2e7  # operations that make a lane worth its partial result
+# Tiles of 256 kB to 512 kB stay in the L2 cache; they are long in the direction that X is stored.
+TILE_BY_ROWS, TILE_BY_COLUMNS = (64, 512), (512, 64)
+SCATTER_TILE = 256, 1024
+# Bytes less their midpoint are at most 128, so 1,024 of their products add up exactly in float32.
+BYTE_ROWS = 1024
+BYTE_LEAST_WIDTH = 200  # below it, converting costs more than float32's double rate saves
+
+
+def is_readable(values: Array) -> bool:
+    dtype = values.dtype
+    known = dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
+    return known and all(step >= 0 and step % dtype.itemsize == 0 for step in values.strides)
+
+
+def products(values: Array, request: Request) -> Products:
+    groups, n = request.groups, values.shape[0]
+    source = _source(values, request)
+    columns = np.arange(values.shape[1] + len(request.extra))
+    picked = columns if request.picked is None else request.picked
+    shape = 1 if request.pooled else groups.count, len(picked), len(columns)
+    work = 2.0 * n * max(len(groups.labels), 1) * len(columns) * (len(picked) + 8)
+    # Lanes depend on the shape alone, so sums round alike for any number of threads.
+    affordable = max(LANE_VALUES, n * len(columns) // 16) // max(int(np.prod(shape)), 1)
+    lanes = int(max(min(MAX_LANES, affordable, work // LANE_WORK, n // 1024), 1))
+    lanes = 1 << lanes.bit_length() - 1
+    tiling = _tiling(n, shape, groups.count, lanes, source.column_step <= source.row_step)
+
+    cross = np.zeros((lanes, *shape))
+    sums, squares = np.zeros((2, lanes * request.totals, groups.count, len(columns)))
+    arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
+    tiles.accumulate(*arguments, work=work)
+    total = cross[0] if lanes == 1 else cross.sum(axis=0)
+    if len(picked) == len(columns):
+        mirror_upper(total)
+    return Products(total, sums.sum(axis=0), squares.sum(axis=0))
+
+
+def _source(values: Array, request: Request) -> tiles.Source:
+    (n, d), size = values.shape, values.itemsize
+    row_step, column_step = (step // size for step in values.strides)
+    span = (n - 1) * row_step + (d - 1) * column_step + 1
+    weights = request.groups.weights
+    return tiles.Source(
+        as_strided(values, (span,), (size,), writeable=False),
+        row_step,
+        column_step,
+        request.shift,
+        request.extra,
+        np.empty(0) if weights is None else np.sqrt(weights),
+    )
+
+
+def _tiling(
+    n_rows: int, shape: tuple[int, int, int], n_groups: int, lanes: int, by_rows: bool
+) -> tiles.Tiling:
+    """Cut each lane's rows into panels of columns, enough of them to keep every thread busy."""
+    _, n_picked, width = shape
+    wanted = -(-thread_count() // lanes)
+    if n_picked == width:
+        rows, widest = SCATTER_TILE
+        panels = max(-(-width // widest), 1 if wanted == 1 else min(wanted + 2, -(-width // 128)))
+        columns = -(-width // panels)
+        cuts = list(pairwise([*range(0, width, columns), width]))
+        pieces = [(*left, *right) for i, left in enumerate(cuts) for right in cuts[: i + 1]]
+    else:
+        rows, columns = TILE_BY_ROWS if by_rows else TILE_BY_COLUMNS
+        step = -(-width // wanted)
+        pieces = [(start, min(start + step, width), 0, n_picked) for start in range(0, width, step)]
+    # A thread takes consecutive tasks; dealing them out in turn evens out the large and the small.
+    pieces = [piece for turn in range(wanted) for piece in pieces[turn::wanted]]
+    tasks = [
+        (lane, n_rows * lane // lanes, n_rows * (lane + 1) // lanes, *piece)
+        for lane in range(lanes)
+        for piece in pieces
+    ]
+    return tiles.Tiling(np.array(tasks), rows, columns, min(rows * n_groups, n_rows))
+
+
+def mirror_upper(matrices: Floats) -> None:
+    """Copy the upper triangles of (count, D, D) onto the lower ones, in cache-sized blocks."""
+    size, step = matrices.shape[-1], 128
+    below = np.tri(min(step, size), k=-1, dtype=bool)
+    for start in range(0, size, step):
+        band, rest = slice(start, start + step), slice(start + step, None)
+        matrices[:, rest, band] = matrices[:, band, rest].swapaxes(1, 2)
+        corner = matrices[:, band, band]
+        np.copyto(corner, corner.swapaxes(1, 2), where=below[: size - start, : size - start])
+
+
+def suits_bytes(values: Array, request: Request) -> bool:
+    """Whether this is a scatter of bytes, such as pixels, that float32 can compute exactly."""
+    plain = request.picked is None and not len(request.extra) and request.groups.weights is None
+    whole = plain and np.array_equal(request.shift, request.shift.round())
+    return whole and values.itemsize == 1 and values.shape[1] >= BYTE_LEAST_WIDTH
+
+
+def byte_products(values: Array, request: Request) -> Products:
+    """Every number on the way is an integer that its type holds exactly."""
+    (n, d), count = values.shape, request.groups.count
+    middle, members = np.float32(128 * (values.dtype.kind == "u")), request.groups.members(n)
+    outputs = 1 if request.pooled else count
+
+    def lane(blocks: list[tuple[int, Indices]]) -> Products:
+        cross, (sums, squares) = np.zeros((outputs, d, d)), np.zeros((2, count, d))
+        for group, rows in blocks:
+            tile = values[rows] - middle
+            product = tile.T @ tile
+            cross[group % outputs] += product
+            sums[group] += np.ones(len(rows), np.float32) @ tile
+            squares[group] += product.diagonal()
+        return Products(cross, sums, squares)
+
+    blocks = [
+        (group, rows[start : start + BYTE_ROWS])
+        for group, rows in enumerate(members)
+        for start in range(0, len(rows), BYTE_ROWS)
+    ]
+    cross, sums, squares = reduce(Products.merge, in_lanes(lane, blocks))
+    change = np.broadcast_to(middle - request.shift, sums.shape)
+    shifted = sums + change * np.array([[len(rows)] for rows in members])
+    for output in range(outputs):
+        groups = slice(output, None, outputs)
+        cross[output] += change[groups].T @ shifted[groups] + sums[groups].T @ change[groups]
+    return Products(cross, shifted, squares + change * (sums + shifted))

@@ -1,0 +1,174 @@
+"""Fisher's discriminants: the class means, whitened by the pooled covariance.
+
+Columns are standardised first, so that the floor on that covariance does not depend on units. Wide
+data are then replaced by their coordinates in the span of the rows, where the same steps apply.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import lapack, solve_triangular, svd
+
+from fastdimred._data.matrix import Storage
+from fastdimred._data.moments import WITHIN_FLOOR, Moments, moments
+from fastdimred._data.rows import RowGroups
+from fastdimred._data.standardized import Standardized
+from fastdimred._extraction.spectrum import eigenpairs
+from fastdimred._types import Floats
+
+NEAR_SQUARE = 2.0  # a ratio of features to degrees of freedom; see `near_square`
+ROUNDING = 1e-14  # eigenvalues below this share of the largest are indistinguishable from zero
+
+
+class Regularisation(NamedTuple):
+    """The pooled scatter becomes Σ kept[c] · S_c + diag(added)."""
+
+    kept: Floats
+    added: Floats
+
+
+class Whitened(NamedTuple):
+    """For a matrix A with AᵀWA = I, where W is the pooled scatter."""
+
+    means: Floats  # (classes, r): the deviations of the class means, times A
+    back: Callable[[Floats], Floats]  # rows (m, r) → rows · Aᵀ
+
+
+def near_square(n_features: int, freedom: float) -> float:
+    """1 where the features are as many as the degrees of freedom, and 0 from a factor of two away.
+
+    There the smallest eigenvalues of a sample covariance fall to zero by chance alone, and inverting
+    them makes the classifier no better than a guess.
+    """
+    return max(1 - abs(np.log(n_features / freedom) / np.log(NEAR_SQUARE)), 0.0) if freedom > 0 else 0.0
+
+
+def is_wide(X: Storage) -> bool:
+    return X.shape[1] > NEAR_SQUARE * X.shape[0] and X.has_gram
+
+
+def total_squares(classes: Moments) -> Floats:
+    shares = classes.weights / classes.weights.sum()
+    return classes.squares.sum(axis=0) + classes.weights @ classes.deviations(shares) ** 2
+
+
+def _inverse_root(values: Floats) -> Floats:
+    return np.divide(1, np.sqrt(values), out=np.zeros_like(values), where=values > 0)
+
+
+def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: bool) -> Whitened:
+    """`guard` raises the floor where the covariance is near square."""
+    total = np.maximum(total_squares(classes), within.diagonal())
+    freedom = classes.weights.sum() - np.count_nonzero(classes.weights)
+    nearness = guard * near_square(max(np.count_nonzero(total), 1), freedom)
+    # Standardised within the classes, a column that separates them stays decisive under any floor.
+    scale = _inverse_root(np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total)
+    means, back = _whiten(within * scale * scale[:, None], deviations * scale, nearness)
+    return Whitened(means, lambda rows: back(rows) * scale)
+
+
+def _whiten(within: Floats, deviations: Floats, nearness: float = 0.0) -> Whitened:
+    factor, failed = lapack.dpotrf(within, lower=True)
+    if not (failed or nearness) and factor.diagonal().min() > 1e-4:  # the floor is far away
+        means = solve_triangular(factor, deviations.T, lower=True).T
+        return Whitened(means, lambda rows: solve_triangular(factor, rows.T, 1, lower=True).T)
+    values, rows, _ = eigenpairs(within, len(within))
+    vectors = rows.T
+    null = values < max(WITHIN_FLOOR, ROUNDING * values[0])
+    floor = nearness * np.median(values[~null]) if not null.all() else 0.0
+    along = deviations @ vectors
+    # Where neither the classes nor their means vary, as between duplicates, there is only rounding.
+    used = ~null | (np.abs(along).max(axis=0) > 1e-9 * np.abs(deviations).max())
+    matrix = vectors[:, used] / np.sqrt(np.maximum(values * ~null, max(floor, WITHIN_FLOOR))[used])
+    return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T)
+
+
+def whiten_wide(
+    X: Storage,
+    groups: RowGroups,
+    classes: Moments,
+    priors: Floats,
+    regularisation: Regularisation | None,
+) -> Whitened:
+    """Nothing here is larger than n × n, or than the classes by d."""
+    shares, squares = classes.weights / classes.weights.sum(), total_squares(classes)
+    total = Moments(
+        classes.weights.sum(keepdims=True), classes.origin, (shares @ classes.offsets)[None],
+        squares[None], classes.scatter,
+    )  # fmt: skip
+    added = WITHIN_FLOOR * squares
+    if regularisation is not None:
+        added = np.maximum(added, regularisation.added)
+    data = Standardized.of(X, groups.weights, total, _inverse_root(added / WITHIN_FLOOR))
+    values, vectors, _ = eigenpairs(data.gram(), X.shape[0])
+    real = values > 10 * ROUNDING * values[0]
+    lengths, vectors = np.sqrt(values[real]), vectors[real].T
+
+    codes = groups.labels[0]
+    roots = np.ones(len(codes)) if groups.weights is None else np.sqrt(groups.weights)
+    members = (np.arange(groups.count)[:, None] == codes) * roots
+    coordinates = vectors * lengths
+    means = members @ coordinates * _inverse_root(classes.weights)[:, None] ** 2
+    residuals = coordinates - members.T @ means
+    if regularisation is None:
+        found = _whiten(residuals.T @ residuals, means - priors @ means)
+    else:  # in these units the added diagonal is the floor; a ridge is best solved at size 1
+        residuals *= np.sqrt(regularisation.kept / WITHIN_FLOOR)[codes, None]
+        within = residuals.T @ residuals + np.eye(len(lengths))
+        ridge = _whiten(within, (means - priors @ means) / WITHIN_FLOOR**0.5)
+        found = Whitened(ridge.means, lambda rows: ridge.back(rows) / WITHIN_FLOOR**0.5)
+
+    def back(rows: Floats) -> Floats:
+        return data.combine_rows(found.back(rows) / lengths @ vectors.T) * data.scale
+
+    return Whitened(found.means, back)
+
+
+def fixed_shrinkage(classes: Moments, amount: float) -> Regularisation:
+    """Towards the mean variance, as scikit-learn does."""
+    squares = classes.squares.sum(axis=0)
+    kept = np.full(len(classes.weights), 1.0 - amount)
+    return Regularisation(kept, np.full(len(squares), amount * squares.mean()))
+
+
+def automatic_shrinkage(
+    X: Storage, groups: RowGroups, tall: bool
+) -> tuple[Regularisation, Floats]:
+    """Ledoit and Wolf's amount for each class, on its standardised columns, as scikit-learn does.
+
+    Also returns Σ kept[c] · S_c, if `tall`.
+    """
+    d = X.shape[1]
+    kept, added, within = np.ones(groups.count), np.zeros(d), np.zeros((d * tall, d))
+    for label, rows in enumerate(groups.members(X.shape[0])):
+        weights = None if groups.weights is None else groups.weights[rows]
+        if weights is not None and not weights.any():
+            continue
+        part = X.take_rows(rows)
+        own = moments(part, RowGroups.single(weights), scatter=tall)
+        count, varies = own.weights[0], own.squares[0] > 0
+        variances = np.where(varies, own.squares[0] / count, 1)
+        data = Standardized.of(part, weights, own, variances**-0.5)
+        products = own.scatter[0] * data.scale * data.scale[:, None] if tall else data.gram()
+        size = np.vdot(products, products) / count**2  # ‖correlation‖²
+        spread = size - varies.sum() ** 2 / d
+        noise = (data.fourth_moment() / count - size) / count
+        amount = np.clip(noise / spread, 0, 1) if spread > 1e-12 * size else 0.0
+        kept[label] = 1 - amount
+        added += amount * count * varies.mean() * variances
+        within += kept[label] * own.scatter[0]
+    return Regularisation(kept, added), within
+
+
+def estimated_scatter(X: Storage, groups: RowGroups, estimator: Any) -> Floats:
+    """The pooled scatter, from a scikit-learn covariance estimator fitted on each class."""
+    members = groups.members(X.shape[0])
+    return sum(len(rows) * estimator.fit(X.rows(rows)).covariance_ for rows in members)
+
+
+def discriminants(whitened: Whitened, priors: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+    """W⁻¹(m_c − m) for each class; `count` directions with unit scatter; and their eigenvalues."""
+    _, singular, directions = svd(whitened.means * np.sqrt(priors)[:, None], full_matrices=False)
+    both = whitened.back(np.vstack([whitened.means, directions[:count]]))
+    return both[: len(priors)], both[len(priors) :], singular[:count] ** 2

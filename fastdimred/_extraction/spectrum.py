@@ -1,0 +1,156 @@
+"""The leading eigenvectors of a scatter ZᵀZ, to full accuracy, by the route that suits its shape."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import eigh, lapack, svd
+
+from fastdimred._data.standardized import Standardized
+from fastdimred._jit import lapack_threads
+from fastdimred._types import Floats
+
+# An eigenvalue of a squared matrix is good to about eps · the largest. Below this share of the
+# largest, too few digits are left, and it is computed again without squaring.
+RESOLVED = 1e-5
+
+
+class Spectrum(NamedTuple):
+    values: Floats  # descending sums of squares
+    vectors: Floats  # (values, d)
+    rest: float  # the sum of the values that are left out
+
+    def leading(self, count: int) -> "Spectrum":
+        return Spectrum(self.values[:count], self.vectors[:count], self.rest + self.values[count:].sum())
+
+    def is_resolved(self, width: int) -> bool:
+        rest = self.rest if len(self.values) < width else np.inf
+        return bool(min(self.values[-1], rest) >= RESOLVED * self.values[0] > 0)
+
+
+def eigenpairs(matrix: Floats, count: int) -> Spectrum:
+    """Of a symmetric matrix with no negative eigenvalue."""
+    size = len(matrix)
+    with lapack_threads(size):
+        if 5 * count < size:
+            wanted = size - count, size - 1
+            values, vectors = eigh(matrix, subset_by_index=wanted, check_finite=False)
+            if len(values) == count:  # LAPACK may return fewer from a tight cluster
+                return Spectrum(values[::-1], vectors.T[::-1], matrix.trace() - values.sum())
+        values, vectors = eigh(matrix, driver="evd", check_finite=False)
+    vectors = np.ascontiguousarray(vectors.T[::-1])
+    return Spectrum(np.maximum(values[::-1], 0), vectors, 0.0).leading(count)
+
+
+def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spectrum:
+    """The route for tall data. With `data`, what the scatter cannot resolve takes a second pass."""
+    d, norms = len(scatter), np.sqrt(np.maximum(scatter.diagonal(), 0))
+    spectrum = eigenpairs(scatter, count)
+    if spectrum.is_resolved(d):
+        return spectrum
+    # Columns in different units, and constant ones, lose nothing in a scaled Cholesky factor.
+    divisor = np.where(norms > 0, norms, 1)
+    factor, order, rank, _ = lapack.dpstrf(scatter / divisor / divisor[:, None], tol=1e-14)
+    sound = rank == np.count_nonzero(norms) and factor.diagonal()[:rank].min(initial=1) ** 2 > RESOLVED
+    if sound or data is None:
+        rows = np.zeros((d, d))
+        rows[:rank, order - 1] = np.triu(factor[:rank])
+        return _of_rows(rows * norms).leading(count)
+    values, vectors, _ = spectrum if count == d else eigenpairs(scatter, d)
+    kept = np.count_nonzero(values >= RESOLVED * values[0])
+    if kept == d:
+        return Spectrum(values, vectors, 0.0).leading(count)
+    if 4 * (d - kept) >= d:  # so many that a QR of everything costs little more
+        kept = 0
+    small = _of_rows(data.factor_of(np.ascontiguousarray(vectors[kept:].T)), complete=True)
+    values, vectors = np.append(values[:kept], small.values), vectors.copy()
+    vectors[kept:] = small.vectors @ vectors[kept:]
+    return Spectrum(values, vectors, 0.0).leading(count)
+
+
+def _of_rows(rows: Floats, complete: bool = False) -> Spectrum:
+    with lapack_threads(min(rows.shape)):
+        _, singular, vectors = svd(rows, full_matrices=complete and len(rows) < rows.shape[1])
+    return Spectrum(np.pad(singular**2, (0, len(vectors) - len(singular))), vectors, 0.0)
+
+
+def from_gram(data: Standardized, count: int) -> Spectrum:
+    """The route for wide data: the eigenvectors of ZZᵀ combine the rows into those of ZᵀZ."""
+    gram = data.gram()
+    spectrum = eigenpairs(gram, min(count, len(gram)))
+    if not spectrum.is_resolved(len(gram) - 1) and count < len(gram):
+        spectrum = eigenpairs(gram, len(gram))
+    values, rows = spectrum.values, data.combine_rows(spectrum.vectors)
+    kept = np.count_nonzero(values >= RESOLVED * values[0]) if values[0] > 0 else 0
+    rows[:kept] /= np.linalg.norm(rows[:kept], axis=1, keepdims=True)
+    if kept < len(rows):
+        small = _of_rows(_orthogonal_to(rows[:kept], rows[kept:]))
+        values, rows[kept:] = np.append(values[:kept], small.values), small.vectors
+    real = np.count_nonzero(values > 1e-28 * values[0])
+    if real < count:  # what is only rounding error has no direction, so any orthogonal one will do
+        filler = np.random.default_rng(0).standard_normal((count - real, rows.shape[1]))
+        filler = np.linalg.qr(_orthogonal_to(rows[:real], filler).T)[0].T
+        values, rows = np.pad(values[:real], (0, count - real)), np.vstack([rows[:real], filler])
+    return Spectrum(values, rows, spectrum.rest).leading(count)
+
+
+def _orthogonal_to(basis: Floats, rows: Floats) -> Floats:
+    for _ in range(2):  # twice is enough to be orthogonal to working precision
+        rows = rows - (rows @ basis.T) @ basis
+    return rows
+
+
+# A Ritz pair has converged when its residual is this share of its value. The value's error is about
+# the square of that, and the vector's is that over the relative gap.
+KRYLOV_TOLERANCE = 1e-11
+
+
+def from_iteration(
+    multiply: Callable[[Floats], Floats], d: int, count: int, trace: float, budget: float
+) -> Spectrum | None:
+    """Block Krylov iteration with thick restarts, run to convergence.
+
+    The block is wider than `count`, so no repeated eigenvalue is missed. Gives None as soon as it is
+    clear that `budget` products with a vector will not be enough.
+    """
+    width = krylov_block(count)
+    capacity = min(max(16 * width, 200), d)
+    basis, images = np.empty((capacity, d)), np.empty((capacity, d))
+    projected, size, spent = np.empty((capacity, capacity)), 0, 0
+    block, previous = np.random.default_rng(0).standard_normal((width, d)), np.inf
+    while size + width <= capacity:
+        new = slice(size, size + width)
+        basis[new] = _orthonormal(basis[:size], block)
+        images[new] = multiply(basis[new].T).T
+        size, spent = size + width, spent + width
+        projected[new, :size] = images[new] @ basis[:size].T
+        values, weights = np.linalg.eigh(projected[:size, :size])
+        values, weights = values[::-1], weights.T[::-1]
+        vectors = weights[:width] @ basis[:size]
+        block = weights[:width] @ images[:size] - values[:width, None] * vectors
+        spectrum = Spectrum(values[:count], vectors[:count], trace - values[:count].sum())
+        if not values[0] > 0:
+            return None
+        allowed = np.maximum(KRYLOV_TOLERANCE * values[:count], 1e-14 * values[0])
+        excess = (np.linalg.norm(block[:count] / values[0], axis=1) * values[0] / allowed).max()
+        if excess <= 1:
+            return spectrum if spectrum.is_resolved(d) else None
+        steps_left = np.log(excess) / max(np.log(previous / excess), 1e-9)
+        if spent > budget or (spent >= 4 * width and steps_left * width > 2 * budget):
+            return None
+        previous = excess
+        if size + width > capacity >= 4 * width:
+            kept = capacity // 2
+            basis[:kept], images[:kept] = weights[:kept] @ basis[:size], weights[:kept] @ images[:size]
+            projected[:kept, :kept], size = np.diag(values[:kept]), kept
+    return None
+
+
+def krylov_block(count: int) -> int:
+    return (count + 11) // 8 * 8  # a few spare vectors speed up the last wanted one
+
+
+def _orthonormal(basis: Floats, block: Floats) -> Floats:
+    for _ in range(2):
+        block = np.linalg.qr((block - (block @ basis.T) @ basis).T)[0].T
+    return block

@@ -1,0 +1,163 @@
+"""Plots. Each draws on the given matplotlib Axes, or on a new one, and returns it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from scipy.stats import chi2
+from sklearn.utils.validation import check_is_fitted
+
+from fastdimred._api.inputs import read_vector
+from fastdimred._data.rows import encode
+from fastdimred._data.storage import host_array
+from fastdimred._types import Floats
+
+try:
+    import matplotlib.pyplot as plt
+    from matplotlib.axes import Axes
+    from matplotlib.ticker import MaxNLocator
+except ModuleNotFoundError as error:
+    raise ModuleNotFoundError("fastdimred.plot needs matplotlib: pip install matplotlib") from error
+
+__all__ = ["frequencies", "loadings", "projection", "scores", "scree"]
+
+LONGEST_NAME = 36  # characters
+MARKED_POINTS = 40  # a curve with more points than this gets no markers
+LEGEND_CLASSES = 20
+
+
+def _axes(ax: Axes | None) -> Axes:
+    return plt.subplots(layout="constrained")[1] if ax is None else ax
+
+
+def _text(name: Any) -> str:
+    """A user's name on one line, shortened in the middle, and never read as mathematics."""
+    text, half = " ".join(str(name).split()), LONGEST_NAME // 2
+    text = text if len(text) <= LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
+    return text.replace("$", r"\$")
+
+
+def _curve(ax: Axes, folds: Mapping[int, Any], label: str, color: str) -> None:
+    sizes, values = list(folds), np.array(list(folds.values()), float)
+    mean, marker = values.mean(axis=1), "o" if len(sizes) <= MARKED_POINTS else None
+    ax.plot(sizes, mean, marker=marker, markersize=4, color=color, label=label)
+    if values.shape[1] > 1:
+        spread = values.std(axis=1, ddof=1)
+        ax.fill_between(sizes, mean - spread, mean + spread, color=color, alpha=0.15, linewidth=0)
+
+
+def scores(selector: Any, *, ax: Axes | None = None) -> Axes:
+    """Score against size, ± one standard deviation over the folds, with the nested curve."""
+    check_is_fitted(selector)
+    ax, chosen, validated = _axes(ax), selector.n_features_to_select_, selector.criterion == "cv"
+    if own := {size: folds for size, (_, folds) in selector.subsets_.score_by_size().items()}:
+        _curve(ax, own, "selection folds (optimistic)" if validated else "training rows", "C0")
+    if hasattr(selector, "nested_scores_"):
+        _curve(ax, selector.nested_scores_, "nested validation", "C1")
+    ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen size: {chosen}")
+    scoring = selector.scoring if isinstance(selector.scoring, str) else "score"
+    ax.set(xlabel="features", ylabel=_text(scoring if validated else selector.criterion))
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax
+
+
+def _bars(ax: Axes, names: Sequence[Any], values: Floats, top: int, label: str) -> Axes:
+    """The `top` longest bars, longest first."""
+    shown = np.argsort(-np.abs(values), kind="stable")[:top]
+    ax.barh(range(len(shown)), values[shown], color=np.where(values[shown] < 0, "C3", "C0"))
+    ax.set_yticks(range(len(shown)), [_text(names[j]) for j in shown], usetex=False)
+    hidden = f" (largest {len(shown)} of {len(values):,})" if len(shown) < len(values) else ""
+    ax.set(xlabel=label + hidden, ylim=(len(shown) - 0.5, -0.5))
+    return ax
+
+
+def frequencies(stability: Mapping[str, float], *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The `top` features of a `selection_stability` result."""
+    values = np.array(list(stability.values()))
+    ax = _bars(_axes(ax), list(stability), values, top, "selection frequency")
+    ax.set_xlim(0, 1)
+    return ax
+
+
+def scree(model: Any, *, ax: Axes | None = None) -> Axes:
+    """Each component's share of the variance, and the running total, for a PCA or an LDA."""
+    check_is_fitted(model)
+    ax, shares = _axes(ax), model.explained_variance_ratio_
+    numbers, marker = np.arange(1, len(shares) + 1), "o" if len(shares) <= MARKED_POINTS else None
+    ax.plot(numbers, shares, marker=marker, label="each")
+    ax.plot(numbers, shares.cumsum(), marker=marker, label="cumulative")
+    ax.set(xlabel="component", ylabel="proportion of variance", ylim=(0, 1.03))
+    if len(shares) > 2 * MARKED_POINTS:
+        ax.set_xscale("log")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.legend()
+    return ax
+
+
+def _component_name(model: Any, component: int) -> str:
+    shares = model.explained_variance_ratio_
+    if not 0 <= component < len(shares):
+        raise ValueError(f"There is no component {component}: the model has 0 to {len(shares) - 1}.")
+    return f"{'PC' if hasattr(model, 'components_') else 'LD'}{component + 1} ({shares[component]:.0%})"
+
+
+def loadings(model: Any, component: int = 0, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The `top` largest weights of one component (from 0) of a PCA or an LDA."""
+    check_is_fitted(model)
+    label = f"weight in {_component_name(model, component)}"
+    weights = (model.components_ if hasattr(model, "components_") else model.scalings_.T)[component]
+    names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(weights))])
+    return _bars(_axes(ax), names, weights, top, label)
+
+
+def projection(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    components: tuple[int, int] = (0, 1),
+    outliers: float | None = 0.999,
+    ax: Axes | None = None,
+) -> Axes:
+    """The rows on two components of a PCA or an LDA, coloured by class.
+
+    A row is ringed if its squared Mahalanobis distance, over all components, is beyond the
+    `outliers` quantile of χ²: from the mean for PCA, and from its class's mean for LDA. A model with
+    one component is drawn against the row number.
+    """
+    points = np.asarray(host_array(model.transform(X)), float)
+    labels = read_vector(y, len(points), "y")
+    classes, codes = encode(np.zeros(len(points), int) if labels is None else labels.ravel())
+    if points.shape[1] == 1:
+        names, (across, up) = (_component_name(model, 0), "row"), (points[:, 0], np.arange(len(points)))
+    else:
+        names = _component_name(model, components[0]), _component_name(model, components[1])
+        across, up = points[:, components].T
+    ax, size = _axes(ax), float(np.clip(8000 / len(points), 2, 24))
+    palette = plt.colormaps["tab10" if len(classes) <= 10 else "tab20"]
+    entries = []
+    for code, label in enumerate(classes):
+        rows, marker = codes == code, "os^Dv"[code // palette.N % 5]
+        dots = ax.scatter(across[rows], up[rows], size, [palette(code % palette.N)], marker, linewidths=0)
+        entries += [(dots, _text(label))] * (labels is not None and len(classes) <= LEGEND_CLASSES)
+    if outliers is not None:
+        far = _distances(model, X, points, labels) > chi2.ppf(outliers, points.shape[1])
+        rings = ax.scatter(across[far], up[far], 40 + 2 * size, facecolors="none", edgecolors="black")
+        entries += [(rings, "outlier")] * bool(far.any())
+    ax.set(xlabel=names[0], ylabel=names[1])
+    if entries:
+        handles, texts = zip(*entries, strict=True)
+        legend = ax.legend(handles, [" "] * len(texts), loc="upper left", bbox_to_anchor=(1, 1))
+        for shown, text in zip(legend.get_texts(), texts, strict=True):
+            shown.set(text=text, usetex=False)  # given directly, a leading "_" would hide the entry
+    return ax
+
+
+def _distances(model: Any, X: Any, points: Floats, labels: Any) -> Floats:
+    if hasattr(model, "hotelling_t2"):
+        return host_array(model.hotelling_t2(X))
+    centres = (model.means_ - model.xbar_) @ model.scalings_[:, : points.shape[1]]
+    own = host_array(model.predict(X)) if labels is None else labels.ravel()
+    return ((points - centres[model.classes_.searchsorted(own).clip(max=len(centres) - 1)]) ** 2).sum(1)
