@@ -13,12 +13,24 @@ from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
-from sklearn.model_selection import GroupKFold, KFold, LeaveOneOut, PredefinedSplit, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    LeaveOneOut,
+    PredefinedSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastdimred import PCA, ExhaustiveFeatureSelector, LinearDiscriminantAnalysis, SequentialFeatureSelector
+from fastdimred import (
+    PCA,
+    ExhaustiveFeatureSelector,
+    LinearDiscriminantAnalysis,
+    SequentialFeatureSelector,
+)
 
 NAMES = list("abcdefgh")
 X, Y = naive.regression_data(120, 8, 3)

@@ -76,8 +76,10 @@ def test_pure_noise_keeps_one_feature_and_says_so(model):
     ],
 )
 def test_every_search_and_split_finds_the_size(options):
-    selector = Selector(**{"estimator": LinearRegression()} | options).fit(*planted())
-    assert selector.get_support(indices=True).tolist() == [1, 4, 6]
+    selector = Selector(**{"estimator": LinearRegression()} | options)
+    sizes = [selector.fit(*planted(seed=seed)).n_features_to_select_ for seed in range(5)]
+    assert min(sizes) == np.median(sizes) == 3
+    assert selector.support_[[1, 4, 6]].all()
     assert selector.nested_scores_[3].mean() > 0.95
 
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from fastdimred._api import options
 from fastdimred._api.problem import Problem
-from fastdimred._api.selector import Search, Selector
+from fastdimred._api.selector import Selector
+from fastdimred._api.sizing import Search
 from fastdimred._data.limits import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.best_subsets import can_bound

@@ -62,6 +62,7 @@ class Problem(NamedTuple):
     validation: Validation
     groups: Array | None
     classify: bool
+    independent_rows: bool  # nothing that the user gave suggests otherwise
 
     def nested(self) -> list[tuple[Validation, Validation]]:
         job = self.job
@@ -119,7 +120,8 @@ def pose(
         raise ValueError(f"criterion={criterion!r} needs one column of class labels as y.")
     if criterion == "cv" and read is inputs.read_numbers and selector.scoring in (None, "r2"):
         splits.check_fold_sizes(validation)
-    return Problem(job, validation, groups, classify)
+    plain = held_out is None and groups is None and weights is None
+    return Problem(job, validation, groups, classify, plain and splits.ignores_order(selector.cv))
 
 
 def _for_splitter(X: Matrix) -> Any:

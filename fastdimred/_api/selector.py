@@ -2,9 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Sequence
 from contextlib import closing, nullcontext
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,25 +13,22 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from fastdimred._api import inputs, options, splits
+from fastdimred._api import inputs, options, sizing, splits
 from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
+from fastdimred._api.sizing import Search
 from fastdimred._data.storage import is_storage
-from fastdimred._engines.base import EngineMaker, Model
+from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
 from fastdimred._jit import kernel_threads
-from fastdimred._search.exhaustive import Exhaustive
-from fastdimred._search.nested import OuterFold, choose_size, nested_scores
 from fastdimred._search.results import Step, Subsets
-from fastdimred._search.sequential import Sequential
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 from fastdimred._types import Mask
 
-Search = Sequential | Exhaustive
 # The defaults of max_subsets: minutes of work for a compiled engine, hours for refitting.
 MAX_SUBSETS, MAX_REFITS = 10**8, 10**6
 
@@ -186,11 +181,10 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         pairs = problem.nested() if nested else []
         validations = [problem.validation, *(part for pair in pairs for part in pair)]
         final, *makers = model.engines(problem.job, validations)
-        size = None
         if nested:
             progress.stage(f"Choosing the size{reason}", None)
-            size = self._choose_size(search, space, makers, progress)
-            search = search.for_size(size)
+            self.nested_scores_ = sizing.outer_scores(search, space, makers, progress)
+            search = search.up_to(max(*self.nested_scores_, search.low))
 
         walk = Walk(final(), space, progress.announce)
         n_candidates = len(walk.candidates(search.growing))
@@ -204,7 +198,9 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         except KeyboardInterrupt:
             self._publish(search, walk, None)
             raise
-        size = size if size in walk.records else search.final_size(walk)
+        size = search.final_size(walk)
+        if nested and size >= search.low:
+            size = sizing.choose_size(self.nested_scores_, search.low, walk, problem, model)
         self._publish(search, walk, size)
         if size < search.low:
             warnings.warn(
@@ -214,24 +210,6 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             )
         elif size == 0:
             warnings.warn("No feature improved on the empty model, so none is selected.", stacklevel=3)
-
-    def _choose_size(
-        self, search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
-    ) -> int:
-        folds = []
-        for inner, outer in zip(makers[::2], makers[1::2], strict=True):
-            walk = Walk(inner(), space, progress.announce)
-            folds.append(OuterFold(walk, replace(search).moves(walk), outer()))
-        scores = nested_scores(folds, search.low, search.high, search.growing, progress.moved)
-        self.nested_scores_ = scores
-        size, signal = choose_size(scores, search.low, walk)
-        if not signal:
-            warnings.warn(
-                "The data show no signal: under nested validation no subset beat the model without "
-                f"features by more than noise. Keeping {size} feature{'s' * (size > 1)}.",
-                stacklevel=4,
-            )
-        return size
 
     def _publish(self, search: Search, walk: Walk, size: int | None) -> None:
         """The answer is the best subset of `size`; with None, it is where the walk stands."""

@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 from sklearn.model_selection import (
     GroupKFold,
+    KFold,
     LeaveOneOut,
+    RepeatedKFold,
+    ShuffleSplit,
     StratifiedGroupKFold,
     TimeSeriesSplit,
     check_cv,
@@ -17,6 +20,7 @@ from fastdimred._data.rows import Split
 from fastdimred._engines.base import Validation
 from fastdimred._types import Array, Floats, Indices
 
+_FOR_INDEPENDENT_ROWS = KFold, RepeatedKFold, ShuffleSplit, LeaveOneOut
 OUTER_FOLDS = 5
 FEW_FOLDS = range(3, 11)  # so many folds serve as their own outer folds
 
@@ -29,6 +33,11 @@ def splitter(cv: Any, y: Array | None, classify: bool, grouped: bool) -> Any:
             return (StratifiedGroupKFold if stratify else GroupKFold)(cv or 5)
         return check_cv(cv, y if stratify else None, classifier=stratify)
     return check_cv(cv)
+
+
+def ignores_order(cv: Any) -> bool:
+    """Whether these splits treat the rows as independent of each other."""
+    return cv is None or isinstance(cv, Integral) or type(cv) in _FOR_INDEPENDENT_ROWS
 
 
 def draw(cv: Any, X: Any, y: Array | None, weights: Floats | None, **params: Any) -> Validation:

@@ -13,6 +13,10 @@ SEPARABILITY = "wilks", "trace"
 GREATER_IS_BETTER = "cv", "adjr2", "trace"
 
 
+def log_choose(d: int, k: Array | int) -> Floats:
+    return gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1)
+
+
 class Criterion(NamedTuple):
     name: str
     n_rows: float  # the total weight
@@ -34,8 +38,7 @@ class Criterion(NamedTuple):
             return 1 - (rss / self.total).mean(axis=0) * (n - self.intercept) / spare
         value = (n * np.log(rss / n) + p * (2 if self.name == "aic" else np.log(n))).sum(axis=0)
         if self.name == "ebic":
-            d = self.n_features
-            value += 2 * (gammaln(d + 1) - gammaln(rank + 1) - gammaln(d - rank + 1))
+            value += 2 * log_choose(self.n_features, rank)
         return value
 
     def as_linear(self, rank: Array) -> tuple[Floats, Floats]:

@@ -26,7 +26,7 @@ class Exhaustive:
 
     growing = True
 
-    def for_size(self, size: int) -> "Exhaustive":
+    def up_to(self, size: int) -> "Exhaustive":
         return self  # the best subsets of the other sizes are results too
 
     def moves(self, walk: Walk) -> Iterator[Move]:

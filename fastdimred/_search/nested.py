@@ -65,21 +65,27 @@ def nested_scores(
     return {size: np.array([fold.scores[size] for fold in folds]) for size in [0, *shared()]}
 
 
-class Choice(NamedTuple):
-    size: int
-    signal: bool
+class Verdict(NamedTuple):
+    size: int  # the smallest within one standard error of the best, fold by fold
+    gain: float  # of the best size over the empty model
+    significant: bool
 
 
-def choose_size(scores: dict[int, Floats], low: int, walk: Walk) -> Choice:
-    """The size with the best outer score, or `low` if that is within noise of the empty model."""
-    usable = np.isfinite([folds for size, folds in scores.items() if size]).all(axis=0)
-    if len(scores) == 1 or not usable.any():
-        return Choice(low, True)
-    size = walk.best_size({size: folds[usable].mean() for size, folds in scores.items() if size})
-    gains = (scores[size] - scores[0])[usable]
-    if np.isfinite(gains).all() and gains.mean() <= SIGNAL * _standard_error(gains):
-        return Choice(low, False)
-    return Choice(size, True)
+def judge(scores: dict[int, Floats], walk: Walk) -> Verdict | None:
+    """None if no size has a score. Folds on which the scorer is undefined are left out."""
+    sizes = [size for size in scores if size]
+    usable = np.isfinite([scores[size] for size in sizes]).all(axis=0)
+    if not (sizes and usable.any()):
+        return None
+    best = scores[walk.best_size({size: scores[size][usable].mean() for size in sizes})][usable]
+    losses = {size: best - scores[size][usable] for size in sizes}
+    size = min(size for size, loss in losses.items() if loss.mean() <= _standard_error(loss))
+    gains = best - scores[0][usable]
+    if not np.isfinite(gains).all():  # this estimator has no model without features
+        return Verdict(size, np.inf, True)
+    # One fold that gains far more than the others widens the standard error, but is no noise.
+    clear = gains.mean() > SIGNAL * _standard_error(gains) or gains.min() > SIGNAL * np.ptp(best)
+    return Verdict(size, gains.mean(), bool(clear) and walk.beats(best.mean(), (best - gains).mean()))
 
 
 def _standard_error(values: Floats) -> float:

@@ -24,8 +24,8 @@ class Sequential:
     def growing(self) -> bool:
         return self.direction != "backward"
 
-    def for_size(self, size: int) -> "Sequential":
-        return replace(self, low=size, high=size)
+    def up_to(self, size: int) -> "Sequential":
+        return replace(self, high=size)
 
     def moves(self, walk: Walk) -> Iterator[Move]:
         if self.direction != "forward":

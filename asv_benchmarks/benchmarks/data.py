@@ -1,0 +1,57 @@
+"""Generated data for the benchmarks."""
+
+import numpy as np
+from scipy import signal, sparse
+
+
+def correlated(n, d, rng, correlation=0.5):
+    """Gaussian columns, each correlated with its neighbour."""
+    noise = rng.standard_normal((n, d))
+    noise[:, 1:] *= np.sqrt(1 - correlation**2)
+    return signal.lfilter([1], [1, -correlation], noise, axis=1)
+
+
+def regression(n, d, k, seed=0, correlation=0.5, snr=3.0):
+    """X, y and the k true columns, whose coefficients are ±1. With snr=0, y is noise."""
+    rng = np.random.default_rng(seed)
+    X, true = correlated(n, d, rng, correlation), rng.choice(d, k, replace=False)
+    mean, noise = X[:, true] @ rng.choice([-1.0, 1.0], k), rng.standard_normal(n)
+    return X, mean + noise * mean.std() / np.sqrt(snr) if snr else noise, true
+
+
+def classification(n, d, k, classes, seed=0):
+    """X and y; the class means differ in k columns."""
+    rng = np.random.default_rng(seed)
+    X, y = correlated(n, d, rng), rng.integers(classes, size=n)
+    X[:, rng.choice(d, k, replace=False)] += 0.5 * rng.standard_normal((classes, k))[y]
+    return X, y
+
+
+def factors(n, d, seed=0):
+    """200 factors whose scales fall as rank^−0.7, plus noise."""
+    rng = np.random.default_rng(seed)
+    loadings = rng.standard_normal((200, d)) * np.arange(1, 201)[:, None] ** -0.7
+    X = 0.1 * rng.standard_normal((n, d))
+    for start in range(0, n, 50_000):
+        block = X[start : start + 50_000]
+        block += rng.standard_normal((len(block), 200)) @ loadings
+    return X
+
+
+def sparse_regression(n, d, nonzeros, k, seed=0):
+    rng = np.random.default_rng(seed)
+    X = sparse.random_array((n, d), density=nonzeros / n / d, format="csr", rng=rng)
+    true = rng.choice(d, k, replace=False)
+    return X, X[:, true].sum(axis=1) + 0.05 * rng.standard_normal(n), true
+
+
+def genotypes(path, n, d, k, seed=0):
+    """An int8 memory map at `path`, y and the true columns."""
+    rng = np.random.default_rng(seed)
+    X = np.lib.format.open_memmap(path, "w+", np.int8, (n, d))
+    for row in X:
+        row[:] = rng.integers(3, size=d, dtype=np.int8)
+    true = rng.choice(d, k, replace=False)
+    y = X[:, true].sum(axis=1) + rng.standard_normal(n)
+    X.flush()
+    return np.load(path, mmap_mode="r"), y, true

@@ -1,0 +1,123 @@
+"""Time, peak memory, cold start and accuracy of the selectors."""
+
+import tempfile
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import LeaveOneOut, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.tree import DecisionTreeClassifier
+
+from fastdimred import ExhaustiveFeatureSelector
+from fastdimred import SequentialFeatureSelector as Selector
+
+from . import data
+
+# The statement to time in a new process, and its set-up.
+COLD_START = (
+    "SequentialFeatureSelector(LinearRegression(), n_features_to_select=10).fit(X, y)",
+    """
+import numpy as np
+from sklearn.linear_model import LinearRegression
+from fastdimred import SequentialFeatureSelector
+X = np.random.default_rng(0).standard_normal((1000, 101))
+X, y = X[:, 1:].copy(), X[:, :11].sum(axis=1)
+""",
+)
+
+
+class _Fit:
+    timeout = 600
+
+    def prepare(self, model, X, y):
+        self.model, self.X, self.y = model.fit(X, y), X, y  # the first fit compiles
+
+    def time_fit(self, *_):
+        self.model.fit(self.X, self.y)
+
+    def peakmem_fit(self, *_):
+        self.model.fit(self.X, self.y)
+
+
+class Forward(_Fit):
+    params = [[(1000, 100, 10), (10_000, 2000, 50), (500, 20_000, 30), (200_000, 200, 30), (5000, 10_000, 100)]]
+    param_names = ["shape"]
+
+    def setup(self, shape):
+        self.prepare(Selector(LinearRegression(), n_features_to_select=shape[2]), *data.regression(*shape)[:2])
+
+    def track_error_against_refitting(self, _):
+        refitted = cross_val_score(LinearRegression(), self.model.transform(self.X), self.y)
+        return float(abs(refitted - self.model.path_[-1].fold_scores).max())
+
+
+def _sequential(size, estimator=None, **options):
+    return Selector(estimator or LinearRegression(), n_features_to_select=size, **options)
+
+
+class Searches(_Fit):
+    jobs = {
+        "nested": (Selector(LinearRegression()), 10_000, 2000, 50),
+        "backward small": (_sequential(10, direction="backward"), 1000, 40, 10),
+        "backward large": (_sequential(20, direction="backward"), 5000, 1000, 20),
+        "backward wide ridge": (_sequential(10, Ridge(), direction="backward"), 100, 2000, 10),
+        "floating": (_sequential(10, floating=True), 1000, 60, 10),
+        "both": (_sequential(10, direction="both"), 1000, 60, 10),
+        "plus-minus": (_sequential(10, plus_minus=(2, 1)), 1000, 60, 10),
+        "pairs": (_sequential(10, features_per_step=2), 1000, 1000, 10),
+        "groups": (_sequential(10, feature_groups=np.arange(2000).reshape(-1, 5)), 2000, 2000, 10),
+        "leave-one-out": (_sequential(20, cv=LeaveOneOut()), 2000, 2000, 20),
+        "absolute error": (_sequential(20, scoring="neg_mean_absolute_error"), 2000, 2000, 20),
+        "exhaustive rss": (ExhaustiveFeatureSelector(criterion="rss", n_features_to_select=(1, 35)), 1000, 35, 17),
+        "exhaustive bic": (ExhaustiveFeatureSelector(criterion="bic"), 1000, 100, 50),
+        "exhaustive 5-fold": (ExhaustiveFeatureSelector(LinearRegression()), 1000, 12, 6),
+        "a million subsets": (ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=9), 1000, 23, 9),
+    }
+    params, param_names = [list(jobs)], ["search"]
+
+    def setup(self, search):
+        model, *shape = self.jobs[search]
+        self.prepare(model, *data.regression(*shape)[:2])
+
+
+class Classifiers(_Fit):
+    jobs = {
+        "lda": (_sequential(10, LinearDiscriminantAnalysis()), 2000, 500, 10, 2),
+        "lda, 10 classes": (_sequential(10, LinearDiscriminantAnalysis()), 5000, 1000, 10, 10),
+        "ridge": (_sequential(10, RidgeClassifier()), 2000, 500, 10, 2),
+        "neighbors": (_sequential(10, KNeighborsClassifier()), 2000, 500, 10, 2),
+        "logistic": (_sequential(10, LogisticRegression()), 2000, 500, 10, 2),
+        "wilks": (Selector(criterion="wilks", n_features_to_select=10), 5000, 1000, 10, 10),
+        "refitted tree": (_sequential(2, DecisionTreeClassifier(max_depth=3)), 500, 20, 3, 2),
+    }
+    params, param_names = [list(jobs)], ["model"]
+
+    def setup(self, model):
+        selector, *shape = self.jobs[model]
+        self.prepare(selector, *data.classification(*shape))
+
+
+class Sparse(_Fit):
+    def setup(self):
+        self.prepare(_sequential(50), *data.sparse_regression(100_000, 200_000, 10**7, 50)[:2])
+
+
+class Mapped(_Fit):
+    def setup(self):
+        self.folder = tempfile.TemporaryDirectory()
+        self.prepare(_sequential(30), *data.genotypes(f"{self.folder.name}/X.npy", 2000, 500_000, 30)[:2])
+
+    def teardown(self):
+        self.folder.cleanup()
+
+
+class Start:
+    timeout = 300
+
+    def timeraw_empty_cache(self):
+        empty = "import os, tempfile\ncache = tempfile.TemporaryDirectory()\nos.environ['NUMBA_CACHE_DIR'] = cache.name"
+        return COLD_START[0], empty + COLD_START[1]
+
+    def timeraw_warm_cache(self):
+        return COLD_START

@@ -1,0 +1,76 @@
+"""The default size: nested validation, with the extended BIC as a floor where that is sound."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fastdimred._api.problem import Problem
+from fastdimred._api.progress import Progress
+from fastdimred._data.rows import Split
+from fastdimred._engines.base import EngineMaker, Model, Validation
+from fastdimred._engines.criteria import log_choose
+from fastdimred._engines.least_squares import LeastSquares
+from fastdimred._search import nested
+from fastdimred._search.exhaustive import Exhaustive
+from fastdimred._search.sequential import Sequential
+from fastdimred._search.space import Space
+from fastdimred._search.walk import Walk
+from fastdimred._types import Floats
+
+Search = Sequential | Exhaustive
+
+
+def outer_scores(
+    search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
+) -> dict[int, Floats]:
+    """`makers` alternate: the inner engine and the judge of each outer fold."""
+    folds = []
+    for inner, judge in zip(makers[::2], makers[1::2], strict=True):
+        walk = Walk(inner(), space, progress.announce)
+        folds.append(nested.OuterFold(walk, replace(search).moves(walk), judge()))
+    return nested.nested_scores(folds, search.low, search.high, search.growing, progress.moved)
+
+
+def choose_size(
+    scores: dict[int, Floats], low: int, walk: Walk, problem: Problem, model: Model
+) -> int:
+    """Among the sizes that both the outer folds and the final `walk` reached."""
+    scores = {size: folds for size, folds in scores.items() if not size or size in walk.records}
+    verdict = nested.judge(scores, walk)
+    low = min(size for size in walk.records if size >= low)  # steps of several units may skip it
+    if verdict is None:
+        return low
+    plain = isinstance(model, LeastSquares) and not (model.alpha or model.classify)
+    if plain and problem.independent_rows and verdict.gain > 0:
+        # Inner searches see 64% of the rows and miss weak features that the final search finds.
+        floor = _extended_bic_size(walk, [size for size in scores if size], problem, model)
+        if floor:
+            return max(floor, verdict.size)
+    if verdict.significant:
+        return verdict.size
+    warnings.warn(
+        "The data show no signal: under nested validation no subset beat the model without features "
+        f"by more than noise. Keeping {low} feature{'s' * (low > 1)}.",
+        stacklevel=4,
+    )
+    return low
+
+
+def _extended_bic_size(walk: Walk, sizes: list[int], problem: Problem, model: Model) -> int:
+    job, path = problem.job, walk.path
+    used = np.unique(np.concatenate([path.start.features, *(move[0] for move in path.moves)]))
+    used, (n, d) = used.astype(np.intp), job.X.shape
+    X = job.X if len(used) == d else job.X.take(used)
+    rows = np.arange(n)
+    fits = replace(job, X=X, criterion="bic", scoring=None, blocks=(), expected_columns=len(used))
+    engine = model.engines(fits, [Validation([Split(rows, rows[:0])])])[0]()
+    scores, count = {0: engine.fold_scores()[0]}, 0
+    at = {walk.records[size].position: size for size in sizes}
+    for position, (added, removed, *_) in enumerate([(path.start.features, ()), *path.moves], -1):
+        engine.apply(used.searchsorted(np.array(added + removed, np.intp)))
+        count += len(added) - len(removed)
+        if position in at:
+            scores[at[position]] = engine.fold_scores()[0] - 2 * log_choose(d, count)
+    return walk.best_size(scores)
