@@ -89,7 +89,13 @@ def forward_small():
             script += f"\n{COLD_START[0]}\nprint(time.perf_counter() - start)"
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
             ours = float(subprocess.check_output([sys.executable, "-c", script], env=environment))
-            row(f"The same in a new process, {state} JIT cache", ours, "scikit-learn", theirs, target)
+            row(
+                f"The same in a new process, {state} JIT cache",
+                ours,
+                "scikit-learn",
+                theirs,
+                target,
+            )
 
 
 def forward_large(n, d, k):
@@ -109,8 +115,16 @@ def nested():
     X, y, _ = data.regression(10_000, 2000, 50)
     ours = Selector(LinearRegression())
     seconds = fit_time(ours, X, y)
-    fixed = fit_time(Selector(LinearRegression(), n_features_to_select=ours.n_features_to_select_), X, y)
-    row(f"Nested size, {shape(10_000, 2000, ours.n_features_to_select_)}", seconds, "our fixed size", fixed, 1 / 8)
+    fixed = fit_time(
+        Selector(LinearRegression(), n_features_to_select=ours.n_features_to_select_), X, y
+    )
+    row(
+        f"Nested size, {shape(10_000, 2000, ours.n_features_to_select_)}",
+        seconds,
+        "our fixed size",
+        fixed,
+        1 / 8,
+    )
 
 
 def backward():
@@ -132,7 +146,13 @@ def backtracking():
         ("Plus 2, minus 1", {"plus_minus": (2, 1)}, None),
     ]:
         ours = Selector(LinearRegression(), n_features_to_select=10, **options)
-        row(f"{job}, {shape(1000, 60, 10)}", fit_time(ours, X, y), "mlxtend, floating", seconds, target)
+        row(
+            f"{job}, {shape(1000, 60, 10)}",
+            fit_time(ours, X, y),
+            "mlxtend, floating",
+            seconds,
+            target,
+        )
         assert ours.score_ >= theirs.k_score_ - 1e-9
 
 
@@ -163,7 +183,9 @@ def exhaustive_rss():
     seconds = fit_time(ours, X, y)
     with tempfile.NamedTemporaryFile() as file:
         np.savetxt(file.name, np.column_stack([y, X]))
-        theirs, *rss = map(float, subprocess.check_output(["Rscript", "-e", LEAPS, file.name]).split())
+        theirs, *rss = map(
+            float, subprocess.check_output(["Rscript", "-e", LEAPS, file.name]).split()
+        )
     np.testing.assert_allclose([step.score for step in ours.subsets_.values()], rss, rtol=1e-9)
     row("Exhaustive RSS, every size, 1,000 × 35", seconds, "R leaps", theirs, 250)
 
@@ -171,10 +193,20 @@ def exhaustive_rss():
 def exhaustive_validated():
     X, y, _ = data.regression(1000, 12, 6)
     ours = ExhaustiveFeatureSelector(LinearRegression())
-    theirs = mlx.ExhaustiveFeatureSelector(LinearRegression(), 1, 12, print_progress=False, scoring="r2")
+    theirs = mlx.ExhaustiveFeatureSelector(
+        LinearRegression(), 1, 12, print_progress=False, scoring="r2"
+    )
     times = fit_time(ours, X, y), fit_time(theirs, X, y)
-    np.testing.assert_allclose(max(step.score for step in ours.subsets_.values()), theirs.best_score_)
-    row("Exhaustive 5-fold, every size and the nested choice, 1,000 × 12", times[0], "mlxtend", times[1], 2000)
+    np.testing.assert_allclose(
+        max(step.score for step in ours.subsets_.values()), theirs.best_score_
+    )
+    row(
+        "Exhaustive 5-fold, every size and the nested choice, 1,000 × 12",
+        times[0],
+        "mlxtend",
+        times[1],
+        2000,
+    )
 
 
 def classifier(name, model, n, d, classes, target):
@@ -183,7 +215,13 @@ def classifier(name, model, n, d, classes, target):
     seconds = fit_time(ours, X, y)
     check_score(ours, model, X, y)
     theirs = sum(extrapolated(model, X, y, width, 5 * (d - width)) for width in (3, 8))
-    row(f"Forward {name}, {shape(n, d, 10)}, {classes} classes", seconds, "scikit-learn, extrapolated", theirs, target)
+    row(
+        f"Forward {name}, {shape(n, d, 10)}, {classes} classes",
+        seconds,
+        "scikit-learn, extrapolated",
+        theirs,
+        target,
+    )
 
 
 def other_estimator():
@@ -209,10 +247,19 @@ def pca_dense(job, n, d, k, solvers, target):
     times = [best_time(partial(model.transform, X)) for model in (ours, theirs)]
     row("Its `transform`", times[0], "scikit-learn", times[1], 1)
     X = X.astype(np.float32)
-    exact, peer = PCA(k).fit(X.astype(float)).explained_variance_, decomposition.PCA(k, svd_solver=solvers[0])
+    exact, peer = (
+        PCA(k).fit(X.astype(float)).explained_variance_,
+        decomposition.PCA(k, svd_solver=solvers[0]),
+    )
     times = fit_time(ours, X), fit_time(peer, X)
     errors = [f"{abs(model.explained_variance_ / exact - 1).max():.0e}" for model in (ours, peer)]
-    row(f"Its fit in float32, error {errors[0]}", times[0], f"{solvers[0]}, error {errors[1]}", times[1], None)
+    row(
+        f"Its fit in float32, error {errors[0]}",
+        times[0],
+        f"{solvers[0]}, error {errors[1]}",
+        times[1],
+        None,
+    )
 
 
 def pca_images():
@@ -228,7 +275,9 @@ def lda(n, d):
     X, y = data.classification(n, d, 10, 10)
     ours, peers = LinearDiscriminantAnalysis(), {s: TheirLDA(s) for s in ("svd", "lsqr", "eigen")}
     seconds, times = fit_time(ours, X, y), {name: fit_time(p, X, y) for name, p in peers.items()}
-    np.testing.assert_allclose(ours.predict_proba(X[:99]), peers["svd"].predict_proba(X[:99]), atol=1e-9)
+    np.testing.assert_allclose(
+        ours.predict_proba(X[:99]), peers["svd"].predict_proba(X[:99]), atol=1e-9
+    )
     best = min(times, key=times.get)
     row(f"LDA, {n:,} × {d}, 10 classes", seconds, "scikit-learn default", times["svd"], 10)
     row("The same", seconds, f"scikit-learn {best}", times[best], 2)
@@ -251,7 +300,13 @@ def forward_sparse():
     seconds, memory = fit_time(ours, X, y), peak_gigabytes(ours, X, y)
     assert ours.support_[true].all()
     theirs = extrapolated(LinearRegression(), X.tocsc(), y, 25, 50 * 200_000)
-    row(f"Forward, sparse, {shape(*X.shape, 50)}, {memory}", seconds, "refitting, extrapolated", theirs, None)
+    row(
+        f"Forward, sparse, {shape(*X.shape, 50)}, {memory}",
+        seconds,
+        "refitting, extrapolated",
+        theirs,
+        None,
+    )
 
 
 def forward_mapped():
@@ -262,7 +317,13 @@ def forward_mapped():
         assert ours.support_[true].all()
         kept = np.union1d(np.setdiff1d(np.arange(100_000), true)[30:], true)
         dense = fit_time(ours, np.ascontiguousarray(X[:, kept], float), y) * X.shape[1] / len(kept)
-    row(f"Forward, int8 map, {shape(*X.shape, 30)}, {memory}", seconds, "our float64, scaled from a fifth", dense, 1)
+    row(
+        f"Forward, int8 map, {shape(*X.shape, 30)}, {memory}",
+        seconds,
+        "our float64, scaled from a fifth",
+        dense,
+        1,
+    )
 
 
 ITERATIVE = ["randomized", "arpack"]
@@ -280,7 +341,9 @@ JOBS = {
     "exhaustive validated": exhaustive_validated,
     "classifier lda two": partial(classifier, "LDA", TheirLDA(), 2000, 500, 2, 2000),
     "classifier lda ten": partial(classifier, "LDA", TheirLDA(), 5000, 1000, 10, 1000),
-    "classifier neighbors": partial(classifier, "5 neighbours", KNeighborsClassifier(), 2000, 500, 2, 40),
+    "classifier neighbors": partial(
+        classifier, "5 neighbours", KNeighborsClassifier(), 2000, 500, 2, 40
+    ),
     "classifier logistic": partial(classifier, "logistic", LogisticRegression(), 2000, 500, 2, 40),
     "other": other_estimator,
     "storage sparse": forward_sparse,

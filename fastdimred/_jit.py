@@ -40,13 +40,25 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a serial function for kernels to call."""
+    """Compile a serial function for kernels to call. It may not allocate.
+
+    That spares it reference counts, which are atomic: threads that slice one array fight over them.
+    """
+    return _compile(function, _nrt=False)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper that is called too often to pay for passing its arrays."""
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def allocating_helper(function: Callable[..., Any]) -> Callable[..., Any]:
     return _compile(function)
 
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
-    return _compile(function, fastmath={"contract", "reassoc"})
+    return _compile(function, _nrt=False, fastmath={"contract", "reassoc"})
 
 
 class Kernel:

@@ -99,7 +99,9 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
 def _component_name(model: Any, component: int) -> str:
     shares = model.explained_variance_ratio_
     if not 0 <= component < len(shares):
-        raise ValueError(f"There is no component {component}: the model has 0 to {len(shares) - 1}.")
+        raise ValueError(
+            f"There is no component {component}: the model has 0 to {len(shares) - 1}."
+        )
     return f"{'PC' if hasattr(model, 'components_') else 'LD'}{component + 1} ({shares[component]:.0%})"
 
 
@@ -131,7 +133,10 @@ def projection(
     labels = read_vector(y, len(points), "y")
     classes, codes = encode(np.zeros(len(points), int) if labels is None else labels.ravel())
     if points.shape[1] == 1:
-        names, (across, up) = (_component_name(model, 0), "row"), (points[:, 0], np.arange(len(points)))
+        names, (across, up) = (
+            (_component_name(model, 0), "row"),
+            (points[:, 0], np.arange(len(points))),
+        )
     else:
         names = _component_name(model, components[0]), _component_name(model, components[1])
         across, up = points[:, components].T
@@ -140,11 +145,15 @@ def projection(
     entries = []
     for code, label in enumerate(classes):
         rows, marker = codes == code, "os^Dv"[code // palette.N % 5]
-        dots = ax.scatter(across[rows], up[rows], size, [palette(code % palette.N)], marker, linewidths=0)
+        dots = ax.scatter(
+            across[rows], up[rows], size, [palette(code % palette.N)], marker, linewidths=0
+        )
         entries += [(dots, _text(label))] * (labels is not None and len(classes) <= LEGEND_CLASSES)
     if outliers is not None:
         far = _distances(model, X, points, labels) > chi2.ppf(outliers, points.shape[1])
-        rings = ax.scatter(across[far], up[far], 40 + 2 * size, facecolors="none", edgecolors="black")
+        rings = ax.scatter(
+            across[far], up[far], 40 + 2 * size, facecolors="none", edgecolors="black"
+        )
         entries += [(rings, "outlier")] * bool(far.any())
     ax.set(xlabel=names[0], ylabel=names[1])
     if entries:
@@ -160,4 +169,6 @@ def _distances(model: Any, X: Any, points: Floats, labels: Any) -> Floats:
         return host_array(model.hotelling_t2(X))
     centres = (model.means_ - model.xbar_) @ model.scalings_[:, : points.shape[1]]
     own = host_array(model.predict(X)) if labels is None else labels.ravel()
-    return ((points - centres[model.classes_.searchsorted(own).clip(max=len(centres) - 1)]) ** 2).sum(1)
+    return (
+        (points - centres[model.classes_.searchsorted(own).clip(max=len(centres) - 1)]) ** 2
+    ).sum(1)

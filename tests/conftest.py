@@ -1,6 +1,7 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -13,7 +14,7 @@ DATA = ROOT.parent / "shared" / "data"
 
 # numba hashes only a kernel's own file, so a helper edited elsewhere would leave it stale.
 _sources = [path.read_bytes() for path in sorted((ROOT / "fastdimred").rglob("*.py"))]
-_kernels = b"".join(text for text in _sources if b"@Kernel" in text or b"@helper" in text)
+_kernels = b"".join(text for text in _sources if re.search(rb"@Kernel|helper\b", text))
 _key = hashlib.sha1(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
 os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/fastdimred-tests-{_key}")
 os.environ.setdefault("MPLBACKEND", "Agg")

@@ -50,7 +50,10 @@ def least_squares(X, y, weights, X_new, intercept=True, penalty=None):
         if (norm := np.sqrt(column @ column)) > 1e-12 * before:
             basis.append((column / norm, new / norm))
             share = basis[-1][0] @ y
-            y, prediction = y - np.outer(basis[-1][0], share), prediction + np.outer(new / norm, share)
+            y, prediction = (
+                y - np.outer(basis[-1][0], share),
+                prediction + np.outer(new / norm, share),
+            )
     return prediction, len(basis)
 
 
@@ -81,7 +84,9 @@ def validated_least_squares(
                 share = w[train] / w[train].sum()
                 variance = share @ (Z[train] - share @ Z[train]) ** 2
                 penalty *= np.where(np.ptp(Z[train], axis=0) > 0, variance, 1)
-            prediction, rank = least_squares(Z[train], y[train], w[train], Z[test], intercept, penalty)
+            prediction, rank = least_squares(
+                Z[train], y[train], w[train], Z[test], intercept, penalty
+            )
             parts.append((y[test], prediction, w[test]))
             ranks.append(rank)
         if all(len(test) == 1 for _, test in splits):
@@ -193,8 +198,12 @@ class Search:
     def ranked(self, adding, size):
         pool = [unit for unit in self.movable if (unit in self.subset) != adding]
         moves = [frozenset(move) for move in combinations(pool, size)]
-        moves = [m for m in moves if not adding or all(self.adds_rank(self.subset | m, u) for u in m)]
-        return sorted((self.subset ^ m for m in moves), key=lambda s: -float(f"{self.score(s):.11e}"))
+        moves = [
+            m for m in moves if not adding or all(self.adds_rank(self.subset | m, u) for u in m)
+        ]
+        return sorted(
+            (self.subset ^ m for m in moves), key=lambda s: -float(f"{self.score(s):.11e}")
+        )
 
     def neighbour(self, adding, size):
         return next(iter(self.ranked(adding, size)), None)
@@ -211,7 +220,9 @@ class Search:
     def plain(self, forward, size, step=1, floating=False, tol=None):
         while left := abs(size - len(self.subset)):
             subset = self.neighbour(forward, min(step, left))
-            if subset is None or (tol is not None and self.score(subset) - self.score(self.subset) < tol):
+            if subset is None or (
+                tol is not None and self.score(subset) - self.score(self.subset) < tol
+            ):
                 break
             self.go(subset)
             while floating:
@@ -231,7 +242,9 @@ class Search:
 
     def both(self):
         while True:
-            options = [s for s in (self.neighbour(False, 1), self.neighbour(True, 1)) if s is not None]
+            options = [
+                s for s in (self.neighbour(False, 1), self.neighbour(True, 1)) if s is not None
+            ]
             if not options or not self.gains(max(options, key=self.score), self.subset):
                 break
             self.go(max(options, key=self.score))

@@ -29,7 +29,11 @@ def assert_follows_oracle(selector, oracle, d, tolerance, every=1):
                 rivals = [tuple(i for i in order if i != j) for j in order]
             scores = {rival: oracle(rival).mean() for rival in rivals}
             if step.added:
-                scores = {r: s for r, s in scores.items() if (oracle.ranks[r] > oracle.ranks[r[:-1]]).any()}
+                scores = {
+                    r: s
+                    for r, s in scores.items()
+                    if (oracle.ranks[r] > oracle.ranks[r[:-1]]).any()
+                }
             assert step.score == pytest.approx(max(scores.values()), rel=tolerance, abs=1e-12)
         order = [j for j in order if j not in step.removed] + list(step.added)
         assert_allclose(step.fold_scores, oracle(tuple(order)), rtol=tolerance, atol=1e-12)
@@ -54,8 +58,12 @@ def test_polynomials_of_degree_ten(bounds, cv, direction, size):
 
 def test_exhaustive_on_a_polynomial():
     X, y = polynomial(0, 1, degree=9)
-    oracle = naive.Search(naive.validated_least_squares(X, y, list(KFold().split(X))), [[j] for j in range(9)])
-    selector = ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=7, n_best=5).fit(X, y)
+    oracle = naive.Search(
+        naive.validated_least_squares(X, y, list(KFold().split(X))), [[j] for j in range(9)]
+    )
+    selector = ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=7, n_best=5).fit(
+        X, y
+    )
     assert_allclose(
         [1 - step.score for step in selector.best_subsets_[7]],
         [1 - oracle.score(subset) for subset in oracle.ranked(True, 7)[:5]],
@@ -64,7 +72,9 @@ def test_exhaustive_on_a_polynomial():
 
 
 @pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error"])
-@pytest.mark.parametrize("name, size, every", [("gasoline", 45, 22), ("longley", 6, 1), ("wampler1", 4, 1)])
+@pytest.mark.parametrize(
+    "name, size, every", [("gasoline", 45, 22), ("longley", 6, 1), ("wampler1", 4, 1)]
+)
 def test_ill_conditioned_data(dataset, name, size, every, scoring):
     X, y = dataset(name)
     oracle = naive.validated_least_squares(X, y, list(KFold().split(X)), scoring)
@@ -108,17 +118,25 @@ def test_leaps(dataset, reference, name, method, criterion):
 def test_step(dataset, reference, name, criterion, run):
     (X, y), expected = dataset(name), reference(f"{name}_step")[criterion][run]
     start = range(X.shape[1]) if expected["start"] == "full" else None
-    selector = select(X, y, "auto", criterion=criterion, direction=expected["direction"], start=start)
+    selector = select(
+        X, y, "auto", criterion=criterion, direction=expected["direction"], start=start
+    )
     assert selector.get_support(indices=True).tolist() == expected["subset"]
-    assert [(s.added + s.removed)[0] for s in selector.path_] == [m["feature"] for m in expected["moves"]]
-    assert_allclose([s.score for s in selector.path_], [m["score"] for m in expected["moves"]], rtol=1e-9)
+    assert [(s.added + s.removed)[0] for s in selector.path_] == [
+        m["feature"] for m in expected["moves"]
+    ]
+    assert_allclose(
+        [s.score for s in selector.path_], [m["score"] for m in expected["moves"]], rtol=1e-9
+    )
 
 
 def test_floating_finds_the_best_eight_of_hitters(dataset, reference):
     X, y = dataset("hitters")
     best = reference("hitters_regsubsets")["exhaustive"]["path"][7]["subset"]
     assert select(X, y, 8, criterion="rss").get_support(indices=True).tolist() != best
-    assert select(X, y, 8, criterion="rss", floating=True).get_support(indices=True).tolist() == best
+    assert (
+        select(X, y, 8, criterion="rss", floating=True).get_support(indices=True).tolist() == best
+    )
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])
@@ -138,7 +156,9 @@ def degenerate(n=60, d=9):
 
 
 @pytest.mark.parametrize("offset", [0, 1e8])
-@pytest.mark.parametrize("options", [{}, {"floating": True}, {"features_per_step": 2}, {"direction": "backward"}])
+@pytest.mark.parametrize(
+    "options", [{}, {"floating": True}, {"features_per_step": 2}, {"direction": "backward"}]
+)
 def test_selection_stops_at_the_rank(offset, options):
     X, y = degenerate()
     with pytest.warns(UserWarning, match="Selected 6 features, not 8: that is the rank"):
@@ -152,7 +172,9 @@ def test_selection_stops_at_the_rank_of_wide_data():
     X, y = naive.regression_data(20, 300, 3)
     with pytest.warns(UserWarning, match="Selected 15 features, not 30"):
         selector = select(X, y, 30)
-    assert_follows_oracle(selector, naive.validated_least_squares(X, y, list(KFold().split(X))), 300, 1e-6, 7)
+    assert_follows_oracle(
+        selector, naive.validated_least_squares(X, y, list(KFold().split(X))), 300, 1e-6, 7
+    )
 
 
 def test_backward_drops_aliased_columns_first():
@@ -166,7 +188,11 @@ def test_backward_drops_aliased_columns_first():
 @pytest.mark.parametrize("options", [{}, {"plus_minus": (3, 2)}, {"direction": "backward"}])
 def test_columns_that_are_aliased_in_one_split_only(cv, options):
     X, y = naive.regression_data(32, 7, 3, seed=1)
-    X[:, 0], X[:, 5], X[:, 6] = np.arange(32) == 3, np.arange(32) < 2, X[:, 1] + (np.arange(32) == 30)
+    X[:, 0], X[:, 5], X[:, 6] = (
+        np.arange(32) == 3,
+        np.arange(32) < 2,
+        X[:, 1] + (np.arange(32) == 30),
+    )
     y += 6 * (X[:, 0] + X[:, 5] + X[:, 6])
     selector = select(X, y, 2 if "direction" in options else 7, cv=cv, **options)
     assert_follows_oracle(selector, naive.validated_least_squares(X, y, list(cv.split(X))), 7, 1e-8)
@@ -179,10 +205,14 @@ def test_a_near_duplicate_among_many_columns():
     X[:, 600], y = X[:, twin] + 1e-8 * hidden, y + hidden
     selector = select(X, y, 6)
     assert selector.support_[[twin, 600]].all()
-    assert_follows_oracle(selector, naive.validated_least_squares(X, y, list(KFold().split(X))), 700, 1e-6, 3)
+    assert_follows_oracle(
+        selector, naive.validated_least_squares(X, y, list(KFold().split(X))), 700, 1e-6, 3
+    )
 
 
-@pytest.mark.parametrize("options", [{"tol": 0}, {"tol": 0, "direction": "backward"}, {}, {"criterion": "bic"}])
+@pytest.mark.parametrize(
+    "options", [{"tol": 0}, {"tol": 0, "direction": "backward"}, {}, {"criterion": "bic"}]
+)
 @pytest.mark.parametrize("offset", [0, 1e6])
 def test_an_exact_fit_takes_nothing_more(options, offset):
     X = naive.regression_data(50, 12, 1)[0]
@@ -202,10 +232,14 @@ def test_units_never_change_the_selection():
 def test_tol_scores_the_start_and_allows_the_full_set(direction):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(100, 3))
-    assert select(X, X.sum(1) + 0.01 * rng.normal(size=100), "auto", tol=1e-3, direction=direction).support_.all()
+    assert select(
+        X, X.sum(1) + 0.01 * rng.normal(size=100), "auto", tol=1e-3, direction=direction
+    ).support_.all()
 
 
 def test_an_outlier_in_a_validation_fold_costs_no_digits():
     X, y = naive.regression_data(60, 6, 3)
     X[0, :3], y[0] = 1e9, 3e8
-    assert_follows_oracle(select(X, y, 5), naive.validated_least_squares(X, y, list(KFold().split(X))), 6, 1e-6)
+    assert_follows_oracle(
+        select(X, y, 5), naive.validated_least_squares(X, y, list(KFold().split(X))), 6, 1e-6
+    )

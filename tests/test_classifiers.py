@@ -69,7 +69,9 @@ def test_equals_refitting(name, classes, seed, data):
             + [{"features_per_step": 2, "direction": "backward"}]
         )
     )
-    selector = SequentialFeatureSelector(model, n_features_to_select=2, scoring=scoring, cv=3, **options)
+    selector = SequentialFeatureSelector(
+        model, n_features_to_select=2, scoring=scoring, cv=3, **options
+    )
     selector.fit(X, y, sample_weight=weights)
     assert selector.engine_ == engine
     splits = list(StratifiedKFold(3).split(X, y))
@@ -109,7 +111,9 @@ def test_real_data(dataset, data, name):
 def test_a_class_missing_from_the_training_rows(name, classes):
     X, y = naive.class_data(60, 4, classes - 1)
     y[:9], model = classes, MODELS[name][1]
-    selector = SequentialFeatureSelector(model, n_features_to_select=2, cv=KFold(3), scoring="f1_macro")
+    selector = SequentialFeatureSelector(
+        model, n_features_to_select=2, cv=KFold(3), scoring="f1_macro"
+    )
     oracle = naive.refitted(model, X, y, list(KFold(3).split(X)), "f1_macro")
     assert_moves_are_best(selector.fit(X, y), oracle, 4)
 
@@ -120,7 +124,9 @@ def test_leave_one_out_scores_the_pooled_predictions(name, refit):
     X, y = naive.class_data(30, 3, 2)
     model = MODELS[name][1]
     wrapped = make_pipeline("passthrough", model) if refit else model
-    selector = SequentialFeatureSelector(wrapped, n_features_to_select=2, cv=LeaveOneOut()).fit(X, y)
+    selector = SequentialFeatureSelector(wrapped, n_features_to_select=2, cv=LeaveOneOut()).fit(
+        X, y
+    )
     assert (selector.engine_ == "refit") == refit
     predicted = cross_val_predict(model, X[:, selector.support_], y, cv=LeaveOneOut())
     assert selector.path_[-1].fold_scores == pytest.approx([(predicted == y).mean()])
@@ -129,7 +135,9 @@ def test_leave_one_out_scores_the_pooled_predictions(name, refit):
 def test_priors():
     X, y = naive.class_data(90, 4, 3)
     model = TheirLDA(priors=[0.8, 0.1, 0.1])
-    selector = SequentialFeatureSelector(model, n_features_to_select=3, scoring="neg_log_loss").fit(X, y)
+    selector = SequentialFeatureSelector(model, n_features_to_select=3, scoring="neg_log_loss").fit(
+        X, y
+    )
     oracle = naive.refitted(model, X, y, list(StratifiedKFold().split(X, y)), "neg_log_loss")
     assert selector.engine_ == "discriminant"
     assert_moves_are_best(selector, oracle, 4, 1e-9)
@@ -164,7 +172,9 @@ def test_separability(criterion, search):
     assert selector.score_ == pytest.approx(sign * oracle.score(expected), rel=1e-8)
 
 
-@pytest.mark.parametrize("options", [{"estimator": TheirLDA()}, {"criterion": "wilks"}, {"criterion": "trace"}])
+@pytest.mark.parametrize(
+    "options", [{"estimator": TheirLDA()}, {"criterion": "wilks"}, {"criterion": "trace"}]
+)
 def test_a_column_that_equals_the_label_comes_first(options):
     y = np.arange(100) % 2
     X = np.column_stack([np.random.default_rng(0).normal(size=(100, 2)), y])
@@ -190,7 +200,9 @@ def test_saturated_accuracy_does_not_let_column_order_choose(refit):
     X = rng.normal(size=(72, 80)) + 2.0 * y[:, None] * (np.arange(80) >= 60)
     model = make_pipeline("passthrough", TheirLDA()) if refit else TheirLDA()
     selector = SequentialFeatureSelector(model, n_features_to_select=8, cv=3).fit(X, y)
-    shuffled = SequentialFeatureSelector(TheirLDA(), n_features_to_select=8, cv=3).fit(X[:, ::-1], y)
+    shuffled = SequentialFeatureSelector(TheirLDA(), n_features_to_select=8, cv=3).fit(
+        X[:, ::-1], y
+    )
     assert selector.support_[60:].sum() >= 6
     assert (selector.support_ == shuffled.support_[::-1]).all()
 

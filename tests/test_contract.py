@@ -26,7 +26,9 @@ from fastdimred import SequentialFeatureSelector as Selector
 
 def expected_failures(estimator):
     if isinstance(getattr(estimator, "estimator", None), KNeighborsClassifier):
-        names = ["sample_weights_" + end for end in ("pandas_series", "not_an_array", "list", "shape")]
+        names = [
+            "sample_weights_" + end for end in ("pandas_series", "not_an_array", "list", "shape")
+        ]
         names += ["sample_weights_not_overwritten"]
         names += [f"sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
         return {f"check_{name}": "the estimator takes no weights" for name in names}
@@ -56,7 +58,9 @@ def test_estimator_checks(estimator, check):
 
 def test_names_output_pipeline_and_grid_search():
     X, y = load_diabetes(return_X_y=True, as_frame=True)
-    pipeline = make_pipeline(Selector(LinearRegression()), LinearRegression()).set_output(transform="pandas")
+    pipeline = make_pipeline(Selector(LinearRegression()), LinearRegression()).set_output(
+        transform="pandas"
+    )
     grid = {"sequentialfeatureselector__n_features_to_select": [1, 3]}
     selector = GridSearchCV(pipeline, grid, n_jobs=2).fit(X, y).best_estimator_[0]
     assert list(selector.transform(X).columns) == ["bmi", "bp", "s5"]
@@ -102,7 +106,9 @@ def weighted_problem():
 def test_routed_metadata_equals_plain_arguments(model, engine, scaled):
     X, y, metadata = weighted_problem()
     steps = [StandardScaler()] * scaled + [clone(model)]
-    selector = Selector(make_pipeline(*steps), n_features_to_select=3, cv=GroupKFold(3), scoring="r2")
+    selector = Selector(
+        make_pipeline(*steps), n_features_to_select=3, cv=GroupKFold(3), scoring="r2"
+    )
     plain = selector.fit(X, y, **metadata).path_
     with sklearn.config_context(enable_metadata_routing=True):
         for step in steps:
@@ -110,7 +116,9 @@ def test_routed_metadata_equals_plain_arguments(model, engine, scaled):
         steps[-1].set_score_request(sample_weight=True)
         selector.set_params(scoring=None).fit(X, y, **metadata)
     assert selector.engine_ == engine
-    assert_allclose([step.fold_scores for step in selector.path_], [step.fold_scores for step in plain])
+    assert_allclose(
+        [step.fold_scores for step in selector.path_], [step.fold_scores for step in plain]
+    )
 
 
 def test_weights_routed_to_the_fit_alone(routing):
@@ -120,14 +128,20 @@ def test_weights_routed_to_the_fit_alone(routing):
     selector = Selector(model, n_features_to_select=2, scoring=scorer)
     selector.fit(X, y, fit_weight=metadata["sample_weight"])
     expected = cross_validate(
-        model, selector.transform(X), y, scoring=scorer, params={"fit_weight": metadata["sample_weight"]}
+        model,
+        selector.transform(X),
+        y,
+        scoring=scorer,
+        params={"fit_weight": metadata["sample_weight"]},
     )
     assert_allclose(selector.path_[-1].fold_scores, expected["test_score"])
 
 
 def test_a_pipeline_routes_to_the_selectors_own_requests(routing):
     X, y, metadata = weighted_problem()
-    selector = Selector(Ridge(), n_features_to_select=3).set_fit_request(sample_weight=True, groups=True)
+    selector = Selector(Ridge(), n_features_to_select=3).set_fit_request(
+        sample_weight=True, groups=True
+    )
     final = Ridge().set_fit_request(sample_weight=False)
     routed = make_pipeline(selector, final).fit(X, y, **metadata)[0].path_
     with sklearn.config_context(enable_metadata_routing=False):

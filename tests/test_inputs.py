@@ -58,7 +58,9 @@ FORMS = {
     "list": np.ndarray.tolist,
     "masked": np.ma.masked_array,
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
-    "mixed pandas": lambda X: pd.DataFrame(X, columns=NAMES).astype({"a": "Int64", "b": "f4", "c": object}),
+    "mixed pandas": lambda X: pd.DataFrame(X, columns=NAMES).astype(
+        {"a": "Int64", "b": "f4", "c": object}
+    ),
     "polars": lambda X: pl.DataFrame(X, schema=NAMES).cast({"a": pl.Int16}),
 }
 
@@ -67,13 +69,19 @@ FORMS = {
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_result(form):
     held, labels = FORMS[form](X.copy()), np.where(Y > 0, "up", "down")
-    for model, y in (selector(), Y), (selector(KNeighborsRegressor()), Y), (selector(LogisticRegression()), labels):
+    for model, y in (
+        (selector(), Y),
+        (selector(KNeighborsRegressor()), Y),
+        (selector(LogisticRegression()), labels),
+    ):
         expected = clone(model).fit(X, y)
         assert_allclose(model.fit(held, y).score_, expected.score_, rtol=1e-12)
         assert_allclose(np.asarray(model.transform(held), float), expected.transform(X))
     for model in PCA(3), LinearDiscriminantAnalysis():
         expected = clone(model).fit_transform(X, labels)
-        assert_allclose(model.fit_transform(held, labels), expected, atol=1e-4 if form == "f4" else 1e-10)
+        assert_allclose(
+            model.fit_transform(held, labels), expected, atol=1e-4 if form == "f4" else 1e-10
+        )
     assert (np.asarray(held, float) == X).all()
 
 
@@ -84,8 +92,13 @@ def test_booleans():
 
 @pytest.mark.parametrize("form", [list, pd.Series, pd.Categorical, pl.Series, np.array])
 def test_labels_of_any_type(form):
-    labels, model = np.where(Y > 0, "up", "down").tolist(), LogisticRegression(class_weight={"up": 3, "down": 1})
-    expected = selector(LogisticRegression(class_weight={1: 3, 0: 1}), scoring="f1").fit(X, 1 * (Y > 0))
+    labels, model = (
+        np.where(Y > 0, "up", "down").tolist(),
+        LogisticRegression(class_weight={"up": 3, "down": 1}),
+    )
+    expected = selector(LogisticRegression(class_weight={1: 3, 0: 1}), scoring="f1").fit(
+        X, 1 * (Y > 0)
+    )
     assert selector(model, scoring="f1").fit(X, form(labels)).path_ == expected.path_
 
 
@@ -94,7 +107,13 @@ def test_labels_of_any_type(form):
 def test_no_copy_of_x(form, model):
     shape = (4000, 2000) if isinstance(model, SequentialFeatureSelector) else (200_000, 40)
     big, y = np.random.default_rng(0).integers(-9, 9, shape), np.arange(shape[0]) % 3
-    big = pd.DataFrame(big) if form == "pandas" else np.asfortranarray(big) if form == "fortran" else big.astype(form)
+    big = (
+        pd.DataFrame(big)
+        if form == "pandas"
+        else np.asfortranarray(big)
+        if form == "fortran"
+        else big.astype(form)
+    )
     model.fit(big, y)
     tracemalloc.start()
     model.fit(big, y)
@@ -103,7 +122,13 @@ def test_no_copy_of_x(form, model):
     assert peak < 8 * np.prod(shape) / 5
 
 
-MODELS = [selector(), selector(Lasso()), selector(KNeighborsRegressor()), selector(criterion="trace"), PCA()]
+MODELS = [
+    selector(),
+    selector(Lasso()),
+    selector(KNeighborsRegressor()),
+    selector(criterion="trace"),
+    PCA(),
+]
 
 
 @pytest.mark.usefixtures("twin")
@@ -137,7 +162,9 @@ def test_nan_reaches_an_estimator_that_handles_it(model):
     holed = np.where(np.arange(120)[:, None] % 30 == 0, np.nan, X)
     fitted = selector(model, 1, cv=2).fit(holed, Y)
     assert fitted.engine_ == "refit"
-    assert_allclose(fitted.path_[0].fold_scores, cross_val_score(model, fitted.transform(holed), Y, cv=2))
+    assert_allclose(
+        fitted.path_[0].fold_scores, cross_val_score(model, fitted.transform(holed), Y, cv=2)
+    )
     assert np.isnan(fitted.transform(holed)).sum() == 4
 
 
@@ -186,7 +213,11 @@ def test_bad_options(options, message):
         (selector(LogisticRegression()), {}, "continuous"),
         (selector(LogisticRegression()), {"y": np.ones(120)}, "only one class"),
         (SequentialFeatureSelector(Ridge(), criterion="aic"), {}, "plain LinearRegression"),
-        (selector(direction="backward"), {"X": X[:10], "y": Y[:10]}, "Use Ridge, or direction='forward'"),
+        (
+            selector(direction="backward"),
+            {"X": X[:10], "y": Y[:10]},
+            "Use Ridge, or direction='forward'",
+        ),
         (selector(size="auto", criterion="bic"), {"X": X[:8], "y": Y[:8]}, "Use criterion='ebic'"),
         (ExhaustiveFeatureSelector(Ridge()), {"X": np.tile(X, 5)}, "1,099,511,627,775 subsets"),
     ],
@@ -197,17 +228,25 @@ def test_bad_arguments(model, arguments, message):
 
 
 def test_options_by_name():
-    fitted = selector(feature_groups={"pair": ["a", "h"]}, include="pair", exclude=["b"], start=["c"])
+    fitted = selector(
+        feature_groups={"pair": ["a", "h"]}, include="pair", exclude=["b"], start=["c"]
+    )
     fitted.fit(pd.DataFrame(X, columns=NAMES), Y)
     assert fitted.path_.start.features == (0, 2, 7)
-    assert (fitted.n_features_to_select_, fitted.support_.sum(), fitted.support_[1]) == (3, 4, False)
+    assert (fitted.n_features_to_select_, fitted.support_.sum(), fitted.support_[1]) == (
+        3,
+        4,
+        False,
+    )
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1), KNeighborsRegressor()])
 def test_a_validation_set_is_a_split(model):
     held_out = selector(model).fit(X[:80], Y[:80], X_val=X[80:], y_val=Y[80:])
     expected = selector(model, cv=PredefinedSplit((np.arange(120) >= 80) - 1)).fit(X, Y)
-    assert_allclose([s.score for s in held_out.path_], [s.score for s in expected.path_], rtol=1e-12)
+    assert_allclose(
+        [s.score for s in held_out.path_], [s.score for s in expected.path_], rtol=1e-12
+    )
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1)])
@@ -221,7 +260,10 @@ def test_splits_are_drawn_once(model):
 
 def test_a_number_of_folds_respects_groups():
     groups = np.arange(120) % 12
-    assert selector().fit(X, Y, groups=groups).path_ == selector(cv=GroupKFold()).fit(X, Y, groups=groups).path_
+    assert (
+        selector().fit(X, Y, groups=groups).path_
+        == selector(cv=GroupKFold()).fit(X, Y, groups=groups).path_
+    )
 
 
 @pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1)])
@@ -232,18 +274,24 @@ def test_leave_one_out_pools_r2(model):
     assert selector(model, 1, cv=30).fit(X[:30], Y[:30]).score_ == fitted.score_
 
 
-@pytest.mark.parametrize("options", [{"criterion": "bic"}, {"cv": [(np.arange(60), np.arange(60, 120))]}])
+@pytest.mark.parametrize(
+    "options", [{"criterion": "bic"}, {"cv": [(np.arange(60), np.arange(60, 120))]}]
+)
 def test_weight_two_equals_the_row_twice(options):
     weights = np.arange(120) % 3
     weighted = selector(**options).fit(X, Y, sample_weight=weights)
     if "cv" in options:
         options = {"cv": [(np.arange(60), np.arange(60, weights.sum()))]}
-    assert weighted.score_ == pytest.approx(selector(**options).fit(X.repeat(weights, 0), Y.repeat(weights)).score_)
+    assert weighted.score_ == pytest.approx(
+        selector(**options).fit(X.repeat(weights, 0), Y.repeat(weights)).score_
+    )
 
 
 def test_a_candidate_that_scores_nan_loses():
     def scorer(model, X_val, y_val):
-        return np.nan if (X_val[0] == X[0, 0]).any() and len(X_val) and X_val.any() else -X_val.sum()
+        return (
+            np.nan if (X_val[0] == X[0, 0]).any() and len(X_val) and X_val.any() else -X_val.sum()
+        )
 
     assert not selector(size=1, scoring=scorer).fit(X, Y).support_[0]
     with pytest.raises(ValueError, match="NaN for every candidate"):
@@ -253,7 +301,9 @@ def test_a_candidate_that_scores_nan_loses():
 
 
 def test_an_estimator_without_y():
-    fitted = selector(KMeans(2, n_init=1, random_state=0), 2, cv=2).fit(X * np.r_[1, 1, 1e-3, 1, 1e-2, 1, 1, 1])
+    fitted = selector(KMeans(2, n_init=1, random_state=0), 2, cv=2).fit(
+        X * np.r_[1, 1, 1e-3, 1, 1e-2, 1, 1, 1]
+    )
     assert fitted.get_support(indices=True).tolist() == [2, 4]
 
 

@@ -26,8 +26,14 @@ def test_scatter_matrices(seed, classes, offset, order):
     within, between = naive.scatter(X - offset, y, weights)
     assert_allclose(found.within, within, atol=1e-9)
     assert_allclose(found.between, between, atol=1e-9)
-    assert_allclose(found.total, np.cov((X - offset).T, fweights=weights) * (weights.sum() - 1), atol=1e-9)
-    assert_allclose(found.per_class[0], naive.scatter(X[y == 0] - offset, y[y == 0], weights[y == 0])[0], atol=1e-9)
+    assert_allclose(
+        found.total, np.cov((X - offset).T, fweights=weights) * (weights.sum() - 1), atol=1e-9
+    )
+    assert_allclose(
+        found.per_class[0],
+        naive.scatter(X[y == 0] - offset, y[y == 0], weights[y == 0])[0],
+        atol=1e-9,
+    )
     assert_allclose(found.counts, np.bincount(y, weights))
     assert_allclose(found.means[0], np.average(X[y == 0], 0, weights[y == 0]))
 
@@ -49,7 +55,9 @@ def test_fishers_criterion_is_greatest_at_the_discriminants():
 def test_two_classes_give_fishers_direction_and_threshold():
     X, y = IRIS[0][60:], IRIS[1][60:]
     lda, scatter = LDA().fit(X, y), scatter_matrices(X, y)
-    assert_allclose(lda.fisher_direction_, np.linalg.solve(scatter.within, -np.diff(scatter.means, axis=0)[0]))
+    assert_allclose(
+        lda.fisher_direction_, np.linalg.solve(scatter.within, -np.diff(scatter.means, axis=0)[0])
+    )
     assert_allclose(lda.fisher_direction_, -lda.coef_[0] / len(X))
     assert ((X @ lda.fisher_direction_ > lda.fisher_threshold_) == (lda.predict(X) == 1)).all()
 
@@ -58,7 +66,9 @@ def test_two_classes_give_fishers_direction_and_threshold():
 def test_scikit_learns_attributes_and_methods(classes):
     X, y = naive.class_data(101, 6, classes)
     ours, theirs = LDA(store_covariance=True).fit(X, y), TheirLDA(store_covariance=True).fit(X, y)
-    for name in "coef_ intercept_ means_ priors_ xbar_ covariance_ explained_variance_ratio_".split():
+    for (
+        name
+    ) in "coef_ intercept_ means_ priors_ xbar_ covariance_ explained_variance_ratio_".split():
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10)
     for method in "decision_function", "predict", "predict_proba", "predict_log_proba":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-10)
@@ -66,11 +76,16 @@ def test_scikit_learns_attributes_and_methods(classes):
 
 
 @pytest.mark.parametrize("d", [6, 50, 130])
-@pytest.mark.parametrize("options", [{"shrinkage": 0.3}, {"shrinkage": "auto"}, {"covariance_estimator": OAS()}])
+@pytest.mark.parametrize(
+    "options", [{"shrinkage": 0.3}, {"shrinkage": "auto"}, {"covariance_estimator": OAS()}]
+)
 def test_shrinkage_as_in_scikit_learn(d, options):
     X, y = naive.class_data(80, d, 3, separation=0.4)
     X *= np.arange(1, d + 1)
-    ours, theirs = LDA(**options).fit(X[:50], y[:50]), TheirLDA("lsqr", **options).fit(X[:50], y[:50])
+    ours, theirs = (
+        LDA(**options).fit(X[:50], y[:50]),
+        TheirLDA("lsqr", **options).fit(X[:50], y[:50]),
+    )
     assert_allclose(ours.predict_proba(X), theirs.predict_proba(X), atol=1e-9)
     assert_allclose(ours.scalings_.T @ theirs.covariance_ @ ours.scalings_, np.eye(2), atol=1e-9)
     assert ours.explained_variance_ratio_.sum() == pytest.approx(1)
@@ -90,7 +105,10 @@ def test_mass(dataset, reference, name):
 
 def test_published_error_rates_on_vowel(dataset):
     lda = LDA().fit(*dataset("vowel"))
-    assert [round(1 - lda.score(*dataset("vowel", rows)), 2) for rows in ("train", "test")] == [0.32, 0.56]
+    assert [round(1 - lda.score(*dataset("vowel", rows)), 2) for rows in ("train", "test")] == [
+        0.32,
+        0.56,
+    ]
 
 
 @pytest.mark.parametrize("name, theirs", [("orl", 0.981), ("colon", 0.799), ("leukemia", 0.930)])
@@ -152,7 +170,9 @@ def test_partial_fit_equals_fit(cuts, shrinkage):
     X, y, lda = IRIS[0] + 1e8, np.array(["c", "a", "bb"])[IRIS[1]], LDA(shrinkage=shrinkage)
     for rows in np.split(np.arange(150), sorted(cuts)):
         lda.partial_fit(X[rows], y[rows])
-    assert_allclose(lda.predict_proba(X), LDA(shrinkage=shrinkage).fit(X, y).predict_proba(X), atol=1e-10)
+    assert_allclose(
+        lda.predict_proba(X), LDA(shrinkage=shrinkage).fit(X, y).predict_proba(X), atol=1e-10
+    )
     assert not hasattr(lda, "fisher_direction_")
 
 

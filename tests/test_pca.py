@@ -24,7 +24,12 @@ def exact(X, k=None):
 
 
 def assert_same(ours, theirs, tolerance=1e-9):
-    for name in "explained_variance_", "explained_variance_ratio_", "singular_values_", "noise_variance_":
+    for name in (
+        "explained_variance_",
+        "explained_variance_ratio_",
+        "singular_values_",
+        "noise_variance_",
+    ):
         assert_allclose(getattr(ours, name), getattr(theirs, name), rtol=tolerance)
     assert_allclose(ours.components_, theirs.components_, atol=100 * tolerance)
 
@@ -46,7 +51,9 @@ def test_every_route(route, decay, offset):
     X = with_spectrum(n, d, np.maximum(decay ** np.arange(40), 1e-7)) + offset
     ours = PCA(6).fit(convert(X))
     assert_same(ours, exact(X, 6))
-    assert_allclose(ours.transform(convert(X)), exact(X, 6).transform(X - X[0] - (X - X[0]).mean(0)), atol=1e-9)
+    assert_allclose(
+        ours.transform(convert(X)), exact(X, 6).transform(X - X[0] - (X - X[0]).mean(0)), atol=1e-9
+    )
 
 
 def test_repeated_eigenvalues_give_the_right_subspace(route):
@@ -54,7 +61,9 @@ def test_repeated_eigenvalues_give_the_right_subspace(route):
     X = with_spectrum(n, d, np.r_[5, [3] * 6, np.linspace(2, 1, 33)])
     ours, theirs = PCA(7).fit(convert(X)), exact(X, 7)
     assert_allclose(ours.explained_variance_, theirs.explained_variance_, rtol=1e-10)
-    assert_allclose(ours.components_.T @ ours.components_, theirs.components_.T @ theirs.components_, atol=1e-9)
+    assert_allclose(
+        ours.components_.T @ ours.components_, theirs.components_.T @ theirs.components_, atol=1e-9
+    )
 
 
 @pytest.mark.parametrize("k", [8, None])
@@ -120,8 +129,13 @@ def test_standardize_whiten_and_outlier_measures(convert):
     restored = plain.inverse_transform(scores)
     assert_allclose(pca.hotelling_t2(convert(X)), (scores**2 / plain.explained_variance_).sum(1))
     assert_allclose(pca.reconstruction_error(convert(X)), ((Z - restored) ** 2).sum(1))
-    assert_allclose(pca.inverse_transform(pca.transform(X)), restored * X.std(0, ddof=1) + X.mean(0))
-    assert_allclose(pca.score_samples(convert(X)), stats.multivariate_normal(X.mean(0), pca.get_covariance()).logpdf(X))
+    assert_allclose(
+        pca.inverse_transform(pca.transform(X)), restored * X.std(0, ddof=1) + X.mean(0)
+    )
+    assert_allclose(
+        pca.score_samples(convert(X)),
+        stats.multivariate_normal(X.mean(0), pca.get_covariance()).logpdf(X),
+    )
 
 
 @pytest.mark.parametrize("standardize", [False, True])
@@ -135,7 +149,11 @@ def test_weights_are_frequencies(route, standardize):
     assert_allclose(weighted.components_, repeated.components_, atol=1e-8)
 
 
-@given(st.lists(st.integers(1, 59), unique=True, max_size=12), st.sampled_from([3, 0.8, "mle", None]), st.booleans())
+@given(
+    st.lists(st.integers(1, 59), unique=True, max_size=12),
+    st.sampled_from([3, 0.8, "mle", None]),
+    st.booleans(),
+)
 def test_partial_fit_equals_fit(cuts, k, standardize):
     X, pca = with_spectrum(60, 6, [9, 7, 5, 1, 0.9, 0.8]) + 1e8, PCA(k, standardize=standardize)
     for batch in np.split(X, sorted(cuts)):
@@ -156,7 +174,11 @@ def test_partial_fit_carries_on_from_fit_and_survives_a_failure():
 @pytest.mark.parametrize("dtype", [np.uint8, np.int8])
 def test_bytes_are_multiplied_exactly(dtype):
     info = np.iinfo(dtype)
-    X = np.random.default_rng(0).choice([info.min, info.max], (2500, 200), p=[0.98, 0.02]).astype(dtype)
+    X = (
+        np.random.default_rng(0)
+        .choice([info.min, info.max], (2500, 200), p=[0.98, 0.02])
+        .astype(dtype)
+    )
     assert_same(PCA(5).fit(X), exact(X, 5), 1e-11)
 
 

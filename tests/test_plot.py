@@ -26,13 +26,17 @@ def test_scores():
     ax = plt.subplots()[1]
     own, nested, chosen = plot.scores(selector, ax=ax).lines
     assert_allclose(own.get_ydata(), [step.score for step in selector.subsets_.values()])
-    assert_allclose(nested.get_ydata(), [folds.mean() for folds in selector.nested_scores_.values()])
+    assert_allclose(
+        nested.get_ydata(), [folds.mean() for folds in selector.nested_scores_.values()]
+    )
     assert chosen.get_xdata()[0] == selector.n_features_to_select_
     assert len(ax.collections) == 2
 
 
 def test_frequencies_show_the_top_few():
-    ax = plot.frequencies({f"g{j}": j / 5000 for j in range(5000)} | dict.fromkeys(NAMES, 1.0), top=7)
+    ax = plot.frequencies(
+        {f"g{j}": j / 5000 for j in range(5000)} | dict.fromkeys(NAMES, 1.0), top=7
+    )
     assert_allclose([bar.get_width() for bar in ax.patches], [1] * 5 + [0.9998, 0.9996])
     assert max(len(label.get_text()) for label in ax.get_yticklabels()) <= 36
 

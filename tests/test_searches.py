@@ -15,7 +15,10 @@ from sklearn.preprocessing import StandardScaler
 
 from fastdimred import ExhaustiveFeatureSelector, SequentialFeatureSelector
 
-pytestmark = [pytest.mark.filterwarnings("ignore:No feature improved"), pytest.mark.usefixtures("twin")]
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:No feature improved"),
+    pytest.mark.usefixtures("twin"),
+]
 
 SCORERS = ["r2", "neg_mean_squared_error", "neg_root_mean_squared_error", "neg_mean_absolute_error"]
 SPLITS = {
@@ -41,7 +44,9 @@ def cases(draw, refit=False):
     n, d = draw(st.integers(40, 60)), draw(st.integers(3, 5 if refit else 8))
     seed = draw(st.integers(0, 10**6))
     rng = np.random.default_rng(seed)
-    criterion = "cv" if refit else draw(st.sampled_from(["cv"] * 6 + "rss aic bic ebic cp adjr2".split()))
+    criterion = (
+        "cv" if refit else draw(st.sampled_from(["cv"] * 6 + "rss aic bic ebic cp adjr2".split()))
+    )
     targets = draw(st.sampled_from([None, None, 3])) if criterion == "cv" else None
     X, y = naive.regression_data(n, d, 2, seed, draw(st.sampled_from([0, 0.7, 0.99])), 2, targets)
     weights = rng.integers(0, 4, n) + (np.arange(n) % 4 > 0) if draw(st.booleans()) else None
@@ -51,7 +56,10 @@ def cases(draw, refit=False):
         cv, scoring = SPLITS[kind](n), draw(st.sampled_from(SCORERS))
         fit["groups"] = np.arange(n) // 5 if kind == "grouped" else None
         splits = list(ms.check_cv(cv).split(X, y, fit["groups"]))
-        alpha, intercept = draw(st.sampled_from([0, 0, 5.0])), draw(st.sampled_from([True, True, False]))
+        alpha, intercept = (
+            draw(st.sampled_from([0, 0, 5.0])),
+            draw(st.sampled_from([True, True, False])),
+        )
         scaled = intercept and draw(st.sampled_from([False, False, True]))
         model = Refitted(alpha) if refit else Ridge(alpha) if alpha else LinearRegression()
         model.set_params(fit_intercept=intercept)
@@ -60,19 +68,27 @@ def cases(draw, refit=False):
             X = (X + draw(st.sampled_from([0, 1e3, 1e8 if intercept else 1]))) * (
                 scale if scaled or not alpha else 1
             )
-        oracle = naive.validated_least_squares(X, y, splits, scoring, weights, intercept, alpha, scaled)
+        oracle = naive.validated_least_squares(
+            X, y, splits, scoring, weights, intercept, alpha, scaled
+        )
         options |= {"estimator": make_pipeline(StandardScaler(), model) if scaled else model}
         options |= {"cv": cv, "scoring": scoring}
     else:
         oracle = naive.criterion(X, y, criterion, weights)
     units = [[j] for j in range(d)]
     if d > 3 and draw(st.booleans()):
-        cuts, order = [0, 2, *range(3, d - 2), d][: d - 1] if d > 5 else [0, 2, *range(3, d + 1)], rng.permutation(d)
+        cuts, order = (
+            [0, 2, *range(3, d - 2), d][: d - 1] if d > 5 else [0, 2, *range(3, d + 1)],
+            rng.permutation(d),
+        )
         units = sorted(sorted(order[a:b].tolist()) for a, b in pairwise([*cuts[:-1], d]))
         options["feature_groups"] = [unit for unit in units if len(unit) > 1]
     include = [1] if len(units) > 3 and draw(st.booleans()) else []
     exclude = [2] if len(units) > 3 and draw(st.booleans()) else []
-    options |= {"include": [units[u][0] for u in include], "exclude": [units[u][0] for u in exclude]}
+    options |= {
+        "include": [units[u][0] for u in include],
+        "exclude": [units[u][0] for u in exclude],
+    }
     return X, y, options, fit, lambda start=(): naive.Search(oracle, units, include, exclude, start)
 
 
@@ -195,7 +211,9 @@ def test_branch_and_bound_never_passes_off_an_unproven_subset():
 
 def test_branch_and_bound_on_an_exact_fit():
     X = naive.regression_data(200, 40, 1)[0]
-    selector = ExhaustiveFeatureSelector(criterion="bic", max_nodes=10**5).fit(X, X[:, 5:25:4].sum(1))
+    selector = ExhaustiveFeatureSelector(criterion="bic", max_nodes=10**5).fit(
+        X, X[:, 5:25:4].sum(1)
+    )
     assert selector.get_support(indices=True).tolist() == [5, 9, 13, 17, 21]
 
 
@@ -230,13 +248,20 @@ def test_backward_ridge_with_more_features_than_rows(cv, scoring, unit):
     X[:, 7] *= unit
     weights = 1.0 + np.arange(15) % 3
     selector = SequentialFeatureSelector(
-        Ridge(2.0), n_features_to_select=3, direction="backward", cv=cv, scoring=scoring, max_memory=1e5
+        Ridge(2.0),
+        n_features_to_select=3,
+        direction="backward",
+        cv=cv,
+        scoring=scoring,
+        max_memory=1e5,
     ).fit(X, y, sample_weight=weights)
     oracle = naive.validated_least_squares(X, y, list(cv.split(X)), scoring, weights, alpha=2.0)
     for step in [selector.path_.start, *selector.path_[::21]]:
         assert_allclose(step.fold_scores, oracle(step.features), rtol=1e-7)
     before, after = selector.path_[90].features, selector.path_[91]
-    assert after.score == pytest.approx(max(oracle(tuple(set(before) - {j})).mean() for j in before))
+    assert after.score == pytest.approx(
+        max(oracle(tuple(set(before) - {j})).mean() for j in before)
+    )
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])

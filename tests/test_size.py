@@ -33,7 +33,9 @@ def test_nested_scores_are_those_of_a_search_inside_each_outer_fold():
         search = naive.Search(naive.validated_least_squares(X, y, inner), [[j] for j in range(7)])
         search.plain(True, max(nested))
         judge = naive.validated_least_squares(X, y, [(train, test)])
-        assert_allclose([scores[fold] for scores in nested.values()], [judge(s)[0] for s in [(), *search.path]])
+        assert_allclose(
+            [scores[fold] for scores in nested.values()], [judge(s)[0] for s in [(), *search.path]]
+        )
 
 
 def test_wide_data_keep_the_true_features_and_few_false_ones():
@@ -42,7 +44,11 @@ def test_wide_data_keep_the_true_features_and_few_false_ones():
         rng = np.random.default_rng(seed)
         X = naive.regression_data(200, 2000, 1, seed)[0]
         signal = X[:, ::200] @ rng.choice([-1, 1], 10)
-        support = Selector(LinearRegression()).fit(X, signal + rng.normal(size=200) * (10 / 6) ** 0.5).support_
+        support = (
+            Selector(LinearRegression())
+            .fit(X, signal + rng.normal(size=200) * (10 / 6) ** 0.5)
+            .support_
+        )
         true, false = true + support[::200].sum(), false + support.sum() - support[::200].sum()
     assert true >= 95
     assert false <= 10
@@ -54,7 +60,11 @@ def test_pure_noise_keeps_one_feature_and_says_so(model):
     with pytest.warns(UserWarning, match="no signal"):
         selector = Selector(model).fit(X, y)
     assert selector.support_.sum() == 1
-    assert selector.nested_scores_[1].mean() < selector.nested_scores_[0].mean() + 0.1 < selector.score_ + 0.1
+    assert (
+        selector.nested_scores_[1].mean()
+        < selector.nested_scores_[0].mean() + 0.1
+        < selector.score_ + 0.1
+    )
 
 
 @pytest.mark.parametrize(
@@ -83,7 +93,9 @@ def test_every_search_and_split_finds_the_size(options):
     assert selector.nested_scores_[3].mean() > 0.95
 
 
-@pytest.mark.parametrize("model", [LinearDiscriminantAnalysis(), LogisticRegression(), KNeighborsClassifier()])
+@pytest.mark.parametrize(
+    "model", [LinearDiscriminantAnalysis(), LogisticRegression(), KNeighborsClassifier()]
+)
 def test_classifiers_find_the_size(model):
     X, y = planted(400)
     assert Selector(model).fit(X, y > 0).get_support(indices=True).tolist() == [1, 4, 6]
@@ -91,7 +103,9 @@ def test_classifiers_find_the_size(model):
 
 def test_exhaustive_search_and_a_validation_set_find_the_size():
     X, y = planted()
-    selector = ExhaustiveFeatureSelector(LinearRegression()).fit(X[:80], y[:80], X_val=X[80:], y_val=y[80:])
+    selector = ExhaustiveFeatureSelector(LinearRegression()).fit(
+        X[:80], y[:80], X_val=X[80:], y_val=y[80:]
+    )
     assert selector.get_support(indices=True).tolist() == [1, 4, 6]
     assert list(selector.best_subsets_) == list(range(1, 9))
 
@@ -112,12 +126,15 @@ class Witness(LinearRegression):
 
 @pytest.mark.filterwarnings("ignore:The data show no signal")
 @pytest.mark.parametrize(
-    "cv", [5, ms.LeaveOneGroupOut(), ms.GroupShuffleSplit(3, random_state=0), ms.TimeSeriesSplit(gap=4)]
+    "cv",
+    [5, ms.LeaveOneGroupOut(), ms.GroupShuffleSplit(3, random_state=0), ms.TimeSeriesSplit(gap=4)],
 )
 def test_nested_splits_keep_groups_whole_and_time_in_order(cv):
     X, in_time = planted(d=7)[0][:, :2], isinstance(cv, ms.TimeSeriesSplit)
     Witness.pairs.clear()
-    Selector(Witness(), cv=cv).fit(X, np.arange(120.0), groups=None if in_time else np.arange(120) % 15)
+    Selector(Witness(), cv=cv).fit(
+        X, np.arange(120.0), groups=None if in_time else np.arange(120) % 15
+    )
     assert len({tuple(test) for _, test in Witness.pairs}) >= 5
     for train, test in Witness.pairs:
         assert train.max() + 4 < test.min() if in_time else not set(train % 15) & set(test % 15)
@@ -125,7 +142,11 @@ def test_nested_splits_keep_groups_whole_and_time_in_order(cv):
 
 def test_a_callback_sees_each_move_and_can_stop():
     seen = []
-    selector = Selector(LinearRegression(), n_features_to_select=6, callback=lambda s: seen.append(s) or len(seen) == 2)
+    selector = Selector(
+        LinearRegression(),
+        n_features_to_select=6,
+        callback=lambda s: seen.append(s) or len(seen) == 2,
+    )
     assert list(selector.fit(*planted()).path_) == seen
     assert selector.support_.sum() == 2
 
@@ -139,12 +160,18 @@ def test_an_interrupt_leaves_the_moves_to_carry_on_from():
     selector = Selector(LinearRegression(), n_features_to_select=5, callback=interrupt)
     with pytest.raises(KeyboardInterrupt):
         selector.fit(X, y)
-    resumed = Selector(LinearRegression(), n_features_to_select=5, start=selector.path_[-1].features).fit(X, y)
+    resumed = Selector(
+        LinearRegression(), n_features_to_select=5, start=selector.path_[-1].features
+    ).fit(X, y)
     whole = Selector(LinearRegression(), n_features_to_select=5).fit(X, y)
-    assert [s.features for s in [*selector.path_, *resumed.path_]] == [s.features for s in whole.path_]
+    assert [s.features for s in [*selector.path_, *resumed.path_]] == [
+        s.features for s in whole.path_
+    ]
 
 
-@pytest.mark.parametrize("terminal, delay, shown", [(True, 0, True), (True, 1e9, False), (False, 0, False)])
+@pytest.mark.parametrize(
+    "terminal, delay, shown", [(True, 0, True), (True, 1e9, False), (False, 0, False)]
+)
 def test_the_bar_appears_only_in_a_terminal_and_after_a_while(terminal, delay, shown, monkeypatch):
     stream = io.StringIO()
     stream.isatty = lambda: terminal
@@ -161,7 +188,9 @@ def test_stability_by_name_and_seed():
     found = selection_stability(selector, frame, y, n_resamples=20, random_state=0)
     assert list(found.items())[:3] == [("b", 1), ("e", 1), ("g", 1)]
     assert 0 < list(found.values())[3] < 1
-    assert found == selection_stability(selector, frame, y, n_resamples=20, random_state=0, n_jobs=2)
+    assert found == selection_stability(
+        selector, frame, y, n_resamples=20, random_state=0, n_jobs=2
+    )
 
 
 class Spy(BaseEstimator):
@@ -177,7 +206,9 @@ class Spy(BaseEstimator):
 
 def test_subsamples_keep_class_shares_and_whole_groups():
     groups = np.arange(120) // 3
-    selection_stability(Spy(), np.zeros((120, 1)), groups < 4, groups=groups, n_resamples=9, random_state=0)
+    selection_stability(
+        Spy(), np.zeros((120, 1)), groups < 4, groups=groups, n_resamples=9, random_state=0
+    )
     assert len({tuple(drawn) for _, drawn in Spy.samples}) == 9
     for y, drawn in Spy.samples:
         assert (len(y), y.sum()) == (60, 6)

@@ -81,14 +81,21 @@ def assert_same_path(selector, X, y, store, **arguments):
     expected = clone(selector).fit(X, y, **arguments)
     selector.fit(store(X), y, **arguments)
     assert [step.features for step in selector.path_] == [step.features for step in expected.path_]
-    assert_allclose([s.fold_scores for s in selector.path_], [s.fold_scores for s in expected.path_], rtol=1e-7)
+    assert_allclose(
+        [s.fold_scores for s in selector.path_], [s.fold_scores for s in expected.path_], rtol=1e-7
+    )
 
 
 @pytest.mark.parametrize(
     "selector",
     [
         Selector(LinearRegression(), n_features_to_select=6, floating=True),
-        Selector(Ridge(), n_features_to_select=3, direction="backward", cv=ShuffleSplit(4, random_state=0)),
+        Selector(
+            Ridge(),
+            n_features_to_select=3,
+            direction="backward",
+            cv=ShuffleSplit(4, random_state=0),
+        ),
         Selector(LinearRegression(), feature_groups=[[1, 2], [3, 7]]),
         Selector(criterion="wilks", n_features_to_select=4),
         ExhaustiveFeatureSelector(criterion="bic"),
@@ -96,7 +103,9 @@ def assert_same_path(selector, X, y, store, **arguments):
 )
 def test_selection(selector, store, kind):
     X, y, labels, weights = problem()
-    assert_same_path(selector, X, labels if selector.criterion == "wilks" else y, store, sample_weight=weights)
+    assert_same_path(
+        selector, X, labels if selector.criterion == "wilks" else y, store, sample_weight=weights
+    )
     assert_allclose(host(selector.transform(store(X)), kind), X[:, selector.support_])
 
 
@@ -105,13 +114,19 @@ def test_wide_selection_and_a_validation_set(store):
     assert_same_path(Selector(LinearRegression(), n_features_to_select=6), X, y, store)
     selector = Selector(Ridge(), n_features_to_select=3)
     expected = selector.fit(X[:80], y[:80], X_val=X[80:], y_val=y[80:]).score_
-    assert selector.fit(store(X[:80]), y[:80], X_val=store(X[80:]), y_val=y[80:]).score_ == pytest.approx(expected)
+    assert selector.fit(
+        store(X[:80]), y[:80], X_val=store(X[80:]), y_val=y[80:]
+    ).score_ == pytest.approx(expected)
 
 
 def test_ill_conditioned_selection(store):
     x = np.linspace(0, 1, 90)[np.random.default_rng(0).permutation(90)]
-    selector = Selector(LinearRegression(), n_features_to_select=8, scoring="neg_mean_squared_error")
-    assert_same_path(selector, x[:, None] ** np.arange(1, 10), np.sin(9 * x) + 0.01 * np.cos(999 * x), store)
+    selector = Selector(
+        LinearRegression(), n_features_to_select=8, scoring="neg_mean_squared_error"
+    )
+    assert_same_path(
+        selector, x[:, None] ** np.arange(1, 10), np.sin(9 * x) + 0.01 * np.cos(999 * x), store
+    )
 
 
 @pytest.mark.parametrize(
@@ -140,11 +155,18 @@ def test_engines_that_need_the_rows(options, store, kind):
 @pytest.mark.parametrize("pca", [PCA(3, whiten=True), PCA(0.9, standardize=True), PCA()])
 def test_pca(pca, shape, store, kind):
     X, _, _, weights = problem(*shape)
-    expected, pca = clone(pca).fit(X, sample_weight=weights), pca.fit(store(X), sample_weight=weights)
+    expected, pca = (
+        clone(pca).fit(X, sample_weight=weights),
+        pca.fit(store(X), sample_weight=weights),
+    )
     assert_allclose(pca.explained_variance_, expected.explained_variance_, rtol=1e-9, atol=1e-20)
-    assert_allclose(host(pca.transform(store(X)), kind)[:, :3], expected.transform(X)[:, :3], atol=1e-8)
+    assert_allclose(
+        host(pca.transform(store(X)), kind)[:, :3], expected.transform(X)[:, :3], atol=1e-8
+    )
     for method in ["hotelling_t2", "reconstruction_error"] * (pca.n_components is not None):
-        assert_allclose(host(getattr(pca, method)(store(X)), kind), getattr(expected, method)(X), atol=1e-6)
+        assert_allclose(
+            host(getattr(pca, method)(store(X)), kind), getattr(expected, method)(X), atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("shape", [(150, 12), (20, 60)])
@@ -154,7 +176,9 @@ def test_lda(shrinkage, shape, store, kind):
     expected = LinearDiscriminantAnalysis(shrinkage=shrinkage).fit(X, labels, sample_weight=weights)
     lda = clone(expected).fit(store(X), labels, sample_weight=weights)
     for method in "transform", "predict", "predict_proba":
-        assert_allclose(host(getattr(lda, method)(store(X)), kind), getattr(expected, method)(X), 1e-6, 1e-6)
+        assert_allclose(
+            host(getattr(lda, method)(store(X)), kind), getattr(expected, method)(X), 1e-6, 1e-6
+        )
     assert lda.score(store(X), labels) == expected.score(X, labels)
 
 
@@ -167,7 +191,9 @@ def test_scatter(dtype, store):
     assert_allclose(found.between, expected.between, atol=1e-9)
 
 
-@pytest.mark.parametrize("model", [Selector(Ridge(), n_features_to_select=2), PCA(), LinearDiscriminantAnalysis()])
+@pytest.mark.parametrize(
+    "model", [Selector(Ridge(), n_features_to_select=2), PCA(), LinearDiscriminantAnalysis()]
+)
 def test_nan_is_found(model, store):
     X, _, labels, _ = problem()
     X[101, 4] = np.nan

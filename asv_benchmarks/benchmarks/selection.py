@@ -1,7 +1,5 @@
 """Time, peak memory, cold start and accuracy of the selectors."""
 
-import tempfile
-
 import numpy as np
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
@@ -13,6 +11,7 @@ from fastdimred import ExhaustiveFeatureSelector
 from fastdimred import SequentialFeatureSelector as Selector
 
 from . import data
+from .common import _Fit
 
 # The statement to time in a new process, and its set-up.
 COLD_START = (
@@ -27,25 +26,23 @@ X, y = X[:, 1:].copy(), X[:, :11].sum(axis=1)
 )
 
 
-class _Fit:
-    timeout = 600
-
-    def prepare(self, model, X, y):
-        self.model, self.X, self.y = model.fit(X, y), X, y  # the first fit compiles
-
-    def time_fit(self, *_):
-        self.model.fit(self.X, self.y)
-
-    def peakmem_fit(self, *_):
-        self.model.fit(self.X, self.y)
-
-
 class Forward(_Fit):
-    params = [[(1000, 100, 10), (10_000, 2000, 50), (500, 20_000, 30), (200_000, 200, 30), (5000, 10_000, 100)]]
+    params = [
+        [
+            (1000, 100, 10),
+            (10_000, 2000, 50),
+            (500, 20_000, 30),
+            (200_000, 200, 30),
+            (5000, 10_000, 100),
+        ]
+    ]
     param_names = ["shape"]
 
     def setup(self, shape):
-        self.prepare(Selector(LinearRegression(), n_features_to_select=shape[2]), *data.regression(*shape)[:2])
+        self.prepare(
+            Selector(LinearRegression(), n_features_to_select=shape[2]),
+            *data.regression(*shape)[:2],
+        )
 
     def track_error_against_refitting(self, _):
         refitted = cross_val_score(LinearRegression(), self.model.transform(self.X), self.y)
@@ -69,10 +66,20 @@ class Searches(_Fit):
         "groups": (_sequential(10, feature_groups=np.arange(2000).reshape(-1, 5)), 2000, 2000, 10),
         "leave-one-out": (_sequential(20, cv=LeaveOneOut()), 2000, 2000, 20),
         "absolute error": (_sequential(20, scoring="neg_mean_absolute_error"), 2000, 2000, 20),
-        "exhaustive rss": (ExhaustiveFeatureSelector(criterion="rss", n_features_to_select=(1, 35)), 1000, 35, 17),
+        "exhaustive rss": (
+            ExhaustiveFeatureSelector(criterion="rss", n_features_to_select=(1, 35)),
+            1000,
+            35,
+            17,
+        ),
         "exhaustive bic": (ExhaustiveFeatureSelector(criterion="bic"), 1000, 100, 50),
         "exhaustive 5-fold": (ExhaustiveFeatureSelector(LinearRegression()), 1000, 12, 6),
-        "a million subsets": (ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=9), 1000, 23, 9),
+        "a million subsets": (
+            ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=9),
+            1000,
+            23,
+            9,
+        ),
     }
     params, param_names = [list(jobs)], ["search"]
 
@@ -96,20 +103,6 @@ class Classifiers(_Fit):
     def setup(self, model):
         selector, *shape = self.jobs[model]
         self.prepare(selector, *data.classification(*shape))
-
-
-class Sparse(_Fit):
-    def setup(self):
-        self.prepare(_sequential(50), *data.sparse_regression(100_000, 200_000, 10**7, 50)[:2])
-
-
-class Mapped(_Fit):
-    def setup(self):
-        self.folder = tempfile.TemporaryDirectory()
-        self.prepare(_sequential(30), *data.genotypes(f"{self.folder.name}/X.npy", 2000, 500_000, 30)[:2])
-
-    def teardown(self):
-        self.folder.cleanup()
 
 
 class Start:

@@ -98,7 +98,9 @@ def _near_square_sizes(job: Job, validation: Validation) -> range:
     counts = class_weights(job, validation)
     freedom = counts.sum(axis=1) - np.count_nonzero(counts, axis=1)
     spared = validation.leave_one_out * (1 if job.weights is None else job.weights.max())
-    return range(max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, ceil(freedom.max() * NEAR_SQUARE))
+    return range(
+        max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, ceil(freedom.max() * NEAR_SQUARE)
+    )
 
 
 def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
@@ -108,7 +110,9 @@ def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
     _honour(estimator.weights in (None, "uniform", "distance"), "these weights")
     _honour(is_count(estimator.n_neighbors), f"n_neighbors={estimator.n_neighbors!r}")
     classify = type(estimator) is KNeighborsClassifier
-    return Neighbors(int(estimator.n_neighbors), estimator.weights == "distance", standardize, classify)
+    return Neighbors(
+        int(estimator.n_neighbors), estimator.weights == "distance", standardize, classify
+    )
 
 
 def _logistic(estimator: Any, standardize: bool, job: Job) -> Model:

@@ -107,7 +107,9 @@ class ExhaustiveFeatureSelector(Selector):
         limit = self._subset_limit(model)
         search = Exhaustive(int(low), high, int(self.n_best), overall, limit, self.max_nodes)
         columns = int((~space.excluded)[space.unit_of].sum())
-        if not (self.criterion in FROM_RSS and can_bound(job.X.shape[0], columns, len(job.targets))):
+        if not (
+            self.criterion in FROM_RSS and can_bound(job.X.shape[0], columns, len(job.targets))
+        ):
             search.check_size(included, available - included)
         return search, self.criterion == "cv" and low < high
 

@@ -1,6 +1,7 @@
 """What PCA and LDA share: reading X, and mapping its rows wherever they are stored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any
 
@@ -10,8 +11,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs
+from fastdimred._data.dense import SMALL_VALUES
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.standardized import Centre
+from fastdimred._jit import kernel_threads
 from fastdimred._types import Array, Floats
 
 
@@ -44,6 +47,14 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+@contextmanager
+def fitting(matrix: Storage, names: Any) -> Iterator[None]:
+    """The setting of a fit. Small data start no threads, so they skip the cost of arranging them."""
+    small = matrix.shape[0] * matrix.shape[1] <= SMALL_VALUES / 16
+    with inputs.naming_columns(matrix, names), nullcontext() if small else kernel_threads():
+        yield
 
 
 def _project(centre: Centre, right: Floats, finish: Any, names: Any, block: Block) -> Any:

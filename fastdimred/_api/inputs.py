@@ -18,7 +18,7 @@ from fastdimred._types import Array, Floats
 
 def read_matrix(X: Any, name: str = "X") -> Storage:
     """Wrap X, without copying where it is a numeric array. Its values are checked in their pass."""
-    if is_storage(X):
+    if type(X) is not np.ndarray and is_storage(X):
         if X.ndim != 2 or 0 in X.shape or "complex" in str(X.dtype) or X.dtype == object:
             raise ValueError(
                 f"{name} must be a real matrix with at least one row and one column, but has shape "
@@ -27,7 +27,7 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
         return wrap(X)
     if hasattr(X, "__dask_graph__"):
         raise ValueError(f"{name} is a Dask data frame. Pass {name}.to_dask_array(lengths=True).")
-    if hasattr(X, "columns") and hasattr(X, "dtypes"):
+    if hasattr(type(X), "columns") and hasattr(type(X), "dtypes"):
         X = _from_frame(X, name)
     elif isinstance(X, np.ma.MaskedArray):
         X = X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X.data
@@ -44,7 +44,20 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
 
 def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:
     """Set, or else check, `n_features_in_` and `feature_names_in_`; return the names or None."""
-    named = X if hasattr(X, "columns") else np.broadcast_to(0, (1, matrix.shape[1]))
+    names, framed = getattr(estimator, "feature_names_in_", None), hasattr(type(X), "columns")
+    if not framed and names is None:  # scikit-learn's general check takes as long as a small fit
+        if reset:
+            estimator.n_features_in_ = matrix.shape[1]
+        if estimator.n_features_in_ == matrix.shape[1]:
+            return None
+    elif (
+        framed
+        and names is not None
+        and not reset
+        and np.array_equal(names, np.asarray(X.columns, object))
+    ):
+        return names
+    named = X if framed else np.broadcast_to(0, (1, matrix.shape[1]))
     validate_data(estimator, named, reset=reset, skip_check_array=True)
     return getattr(estimator, "feature_names_in_", None)
 
@@ -55,9 +68,11 @@ def _holds_numbers(column: Array) -> bool:
 
 def _from_frame(frame: Any, name: str) -> Array:
     if not hasattr(frame, "iloc"):  # polars
-        usable = [t.is_numeric() or t.to_python() is bool for t in frame.dtypes]
-        if not all(usable):
-            raise _not_numeric(name, np.flatnonzero(np.logical_not(usable)), frame.columns)
+        types = list(map(type, frame.dtypes))
+        if unusable := {t for t in set(types) if not (t.is_numeric() or t.__name__ == "Boolean")}:
+            raise _not_numeric(
+                name, [j for j, t in enumerate(types) if t in unusable], frame.columns
+            )
         return frame.to_numpy()
     dtypes = frame.dtypes.to_numpy()
     kinds = set(dtypes)

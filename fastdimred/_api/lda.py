@@ -9,7 +9,7 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
 from fastdimred._api import inputs, options
-from fastdimred._api.extractor import Extractor, replace_state, working_copy
+from fastdimred._api.extractor import Extractor, fitting, replace_state, working_copy
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.moments import Moments, moments
@@ -18,7 +18,6 @@ from fastdimred._data.standardized import Centre
 from fastdimred._extraction import discriminant
 from fastdimred._extraction.discriminant import Whitened
 from fastdimred._extraction.principal import fix_signs
-from fastdimred._jit import kernel_threads
 from fastdimred._types import Array, Floats
 
 WHAT = "This LDA"
@@ -106,7 +105,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         if not _can_pool(counts, weights is not None and not self.unbiased):
             raise ValueError("The number of samples must be more than the number of classes.")
         priors = model._check_against_classes(counts)
-        with inputs.naming_columns(matrix, names), kernel_threads():
+        with fitting(matrix, names):
             model._fit(matrix, groups, priors)
         replace_state(self, model)
         return self
@@ -160,8 +159,10 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         if not np.isin(own, declared).all():
             raise ValueError(f"y has labels {np.setdiff1d(own, declared)} that are not in classes.")
         model.classes_ = declared if first else inputs.join_classes(self.classes_, declared)
-        groups = RowGroups.by_class(model.classes_.searchsorted(own)[codes], len(model.classes_), weights)
-        with inputs.naming_columns(matrix, names), kernel_threads():
+        groups = RowGroups.by_class(
+            model.classes_.searchsorted(own)[codes], len(model.classes_), weights
+        )
+        with fitting(matrix, names):
             total = moments(matrix, groups)
             if not first:
                 places = model.classes_.searchsorted(self.classes_)
@@ -173,7 +174,9 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         replace_state(self, model)
         return self
 
-    def _read(self, X: Any, y: Any, sample_weight: Any, first: bool) -> tuple[Storage, Array, Any, Any]:
+    def _read(
+        self, X: Any, y: Any, sample_weight: Any, first: bool
+    ) -> tuple[Storage, Array, Any, Any]:
         amount: Any = self.shrinkage
         valid = amount in (None, "auto") or (options.is_number(amount) and 0 <= amount <= 1)
         options.require(valid, "shrinkage", amount, "None, 'auto' or a number in [0, 1]")
@@ -203,8 +206,12 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         if self.priors is None:
             return counts / counts.sum()
         priors = np.array(self.priors, dtype=float)
-        if priors.shape != counts.shape or not (priors.min() >= 0 and 0 < priors @ (counts > 0) < np.inf):
-            raise ValueError(f"priors must be non-negative, one for each of the {len(counts)} classes.")
+        if priors.shape != counts.shape or not (
+            priors.min() >= 0 and 0 < priors @ (counts > 0) < np.inf
+        ):
+            raise ValueError(
+                f"priors must be non-negative, one for each of the {len(counts)} classes."
+            )
         if abs(priors.sum() - 1) > 1e-5:
             warnings.warn("The priors do not sum to 1. Renormalizing", stacklevel=3)
         return priors * (counts > 0) / (priors @ (counts > 0))
@@ -225,11 +232,15 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         if self.store_covariance or self.solver in ("lsqr", "eigen"):
             self.covariance_ = (within / self._divisor(classes)).astype(dtype, copy=False)
 
-    def _publish(self, classes: Moments, priors: Floats, whitened: Whitened, dtype: np.dtype) -> None:
+    def _publish(
+        self, classes: Moments, priors: Floats, whitened: Whitened, dtype: np.dtype
+    ) -> None:
         divisor, squares = self._divisor(classes), discriminant.total_squares(classes)
         count = min(np.count_nonzero(classes.weights) - 1, len(squares))
         slopes, directions, values = discriminant.discriminants(whitened, priors, int(count))
-        centre = Centre.of(classes.origin, priors @ classes.offsets, squares / classes.weights.sum())
+        centre = Centre.of(
+            classes.origin, priors @ classes.offsets, squares / classes.weights.sum()
+        )
         mean, slopes = centre.shift + centre.rest, slopes * divisor
         with np.errstate(divide="ignore"):
             bias = np.log(priors) - divisor / 2 * (whitened.means**2).sum(axis=1)
@@ -240,8 +251,12 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         else:
             vars(self).pop("fisher_direction_", None), vars(self).pop("fisher_threshold_", None)
         spread = np.sqrt(np.where(squares > 0, squares, 1))  # so that units do not choose the signs
-        self.scalings_ = (fix_signs(directions * spread) / spread * np.sqrt(divisor)).T.astype(dtype)
-        self.explained_variance_ratio_ = (values / (values.sum() or 1))[: self.n_components].astype(dtype)
+        self.scalings_ = (fix_signs(directions * spread) / spread * np.sqrt(divisor)).T.astype(
+            dtype
+        )
+        self.explained_variance_ratio_ = (values / (values.sum() or 1))[: self.n_components].astype(
+            dtype
+        )
         self.coef_, self.intercept_ = slopes.astype(dtype), (bias - slopes @ mean).astype(dtype)
         self.priors_, self.xbar_ = priors.astype(dtype), mean.astype(dtype)
         self.means_ = classes.means.astype(dtype)
@@ -303,13 +318,19 @@ def _scores(bias: Floats, block: Block, projected: Any) -> Any:
 def _labels(classes: Array, bias: Floats, block: Block, projected: Any) -> Any:
     xp, scores = block.xp, _scores(bias, block, projected)
     codes = xp.astype(scores > 0, xp.int64) if len(bias) == 1 else xp.argmax(scores, axis=1)
-    return xp.take(block.send(classes), codes) if classes.dtype.kind in "biuf" else classes[block.fetch(codes)]
+    return (
+        xp.take(block.send(classes), codes)
+        if classes.dtype.kind in "biuf"
+        else classes[block.fetch(codes)]
+    )
 
 
 def _relative(bias: Floats, block: Block, projected: Any) -> Any:
     """Class scores (classes, rows), less each row's greatest. Long rows reduce far faster."""
     xp, scores = block.xp, _scores(bias, block, projected)
-    scores = xp.stack([xp.zeros_like(scores), scores] if len(bias) == 1 else xp.unstack(scores, axis=1))
+    scores = xp.stack(
+        [xp.zeros_like(scores), scores] if len(bias) == 1 else xp.unstack(scores, axis=1)
+    )
     scores -= xp.max(scores, axis=0)
     return scores
 

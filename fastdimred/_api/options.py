@@ -100,17 +100,25 @@ class Columns:
     @property
     def named(self) -> dict[Any, Any]:
         if self._named is None:
-            self._named = {name: [j] for j, name in enumerate(() if self.names is None else self.names)}
+            self._named = {
+                name: [j] for j, name in enumerate(() if self.names is None else self.names)
+            }
         return self._named
 
     def space(self, groups: Any, include: Any, exclude: Any, start: Any, full: bool) -> Space:
         """Naming one column of a group names the group. `full` is the start when none is given."""
         valid = groups is None or (isinstance(groups, Iterable) and not isinstance(groups, str))
         require(valid, "feature_groups", groups, "a dict {name: columns} or a list of lists")
-        named = groups if isinstance(groups, Mapping) else dict(enumerate(() if groups is None else groups))
+        named = (
+            groups
+            if isinstance(groups, Mapping)
+            else dict(enumerate(() if groups is None else groups))
+        )
         blocks = {name: self.find("feature_groups", keys) for name, keys in named.items()}
         if blocks:
-            require(all(map(len, blocks.values())), "feature_groups", groups, "free of empty groups")
+            require(
+                all(map(len, blocks.values())), "feature_groups", groups, "free of empty groups"
+            )
             uses = np.bincount(np.concatenate(list(blocks.values())))
             self._refuse(uses > 1, "feature_groups has {} in more than one group.")
             self.named.update(blocks)

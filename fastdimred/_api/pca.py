@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs, options
-from fastdimred._api.extractor import Extractor, replace_state, working_copy
+from fastdimred._api.extractor import Extractor, fitting, replace_state, working_copy
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.moments import Moments, moments
@@ -16,7 +16,6 @@ from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Centre
 from fastdimred._extraction import principal
 from fastdimred._extraction.spectrum import Spectrum
-from fastdimred._jit import kernel_threads
 from fastdimred._types import Floats
 
 SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
@@ -105,7 +104,7 @@ class PCA(Extractor):
             )
         if self.n_components == "mle" and n < d:
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
-        with inputs.naming_columns(matrix, names), kernel_threads():
+        with fitting(matrix, names):
             count = max(self._count(most), 1)
             total, spectrum = principal.decompose(
                 matrix, weights, self.standardize, count, self.max_memory
@@ -130,7 +129,7 @@ class PCA(Extractor):
         if self._count(d) > d:
             raise ValueError(f"n_components={self.n_components} is more than n_features={d}.")
         check_square(d, self.max_memory, "partial_fit", "Use fit, on a memory map if need be")
-        with inputs.naming_columns(matrix, names), kernel_threads():
+        with fitting(matrix, names):
             total = moments(matrix, RowGroups.single(weights))
             if not first:
                 total, n = Moments(*self._moments[1:]).merge(total), n + self._moments[0]
@@ -202,14 +201,18 @@ class PCA(Extractor):
     def transform(self, X: Any) -> Any:
         """Project onto the components."""
         matrix = self._read_fitted(X)
-        return self._map(matrix, self._axes(self.whiten), np.empty(self.n_components_, matrix.dtype))
+        return self._map(
+            matrix, self._axes(self.whiten), np.empty(self.n_components_, matrix.dtype)
+        )
 
     def inverse_transform(self, X: Any) -> Any:
         """Map projections back to the original columns."""
         check_is_fitted(self)
         matrix = inputs.read_matrix(X)
         if matrix.shape[1] != self.n_components_:
-            raise ValueError(f"X has {matrix.shape[1]} columns, but there are {self.n_components_} components.")
+            raise ValueError(
+                f"X has {matrix.shape[1]} columns, but there are {self.n_components_} components."
+            )
         axes = self.components_ * self._scale()
         if self.whiten:
             axes *= np.sqrt(self.explained_variance_.astype(float))[:, None]
@@ -274,7 +277,9 @@ class PCA(Extractor):
 
 def _rows(matrix: Storage, weights: Floats | None) -> int:
     """How many rows the data stand for."""
-    return matrix.shape[0] if weights is None else int(max(np.count_nonzero(weights), weights.sum()))
+    return (
+        matrix.shape[0] if weights is None else int(max(np.count_nonzero(weights), weights.sum()))
+    )
 
 
 def _restore(axes: Floats, mean: Floats, block: Block) -> Any:

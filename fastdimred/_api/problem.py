@@ -113,7 +113,9 @@ def pose(
         params = metadata.split | ({} if groups is None else {"groups": groups})
         validation = splits.draw(cv, _for_splitter(X), y, weights, **params)
 
-    job = Job(estimator, X, y, weights, criterion, selector.scoring, routed=metadata.routed, **details)
+    job = Job(
+        estimator, X, y, weights, criterion, selector.scoring, routed=metadata.routed, **details
+    )
     if classify and y.ndim == 1:
         inputs.check_several_classes(job.labels[0])
     elif criterion in SEPARABILITY:

@@ -42,11 +42,15 @@ class Scatter:
         """J = det(WᵀS_B W) / det(WᵀS_W W), for a direction (d,) or directions in columns (d, m)."""
         W = np.asarray(W, dtype=float)
         if W.ndim not in (1, 2) or len(W) != len(self.within) or not np.isfinite(W).all():
-            raise ValueError(f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}.")
+            raise ValueError(
+                f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}."
+            )
         W = W.reshape(len(W), -1)
         if W.shape[1] >= np.count_nonzero(self.counts):
             return 0.0  # S_B has rank at most classes − 1
-        (_, above), (_, below) = (np.linalg.slogdet(W.T @ S @ W) for S in (self.between, self.within))
+        (_, above), (_, below) = (
+            np.linalg.slogdet(W.T @ S @ W) for S in (self.between, self.within)
+        )
         if above == below == -np.inf:
             raise ValueError("J is 0 / 0: W has dependent columns, or X does not vary along one.")
         return float(np.exp(above - below))
@@ -101,4 +105,6 @@ def scatter_matrices(
 
     within, by_samples = found.scatter.sum(axis=0), between(found.weights)
     chosen = by_samples if grand_mean == "samples" else between(1.0 * (found.weights > 0))
-    return Scatter(within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means)
+    return Scatter(
+        within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means
+    )

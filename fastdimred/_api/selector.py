@@ -125,7 +125,12 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         require(optional or fits, "estimator", estimator, expected)
         valid = n_jobs is None or (options.is_count(n_jobs, -(2**31)) and n_jobs)
         require(valid, "n_jobs", n_jobs, "None or an integer other than 0")
-        require(self.callback is None or callable(self.callback), "callback", self.callback, "a function")
+        require(
+            self.callback is None or callable(self.callback),
+            "callback",
+            self.callback,
+            "a function",
+        )
         options.require_limit("max_memory", self.max_memory)
         if self.max_subsets is not None:
             options.require_limit("max_subsets", self.max_subsets)
@@ -153,7 +158,11 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 f"criterion='cp' takes the noise from the model with all {d:,} features, which needs "
                 f"more rows than n_samples={rows}. Use criterion='ebic'."
             )
-        if criterion in PENALISED and weights is not None and weights.sum() < min(rows, d + 2) - 1e-6:
+        if (
+            criterion in PENALISED
+            and weights is not None
+            and weights.sum() < min(rows, d + 2) - 1e-6
+        ):
             raise ValueError(
                 f"criterion={criterion!r} counts sample_weight as frequencies, but they sum to only "
                 f"{weights.sum():.3g}. Scale them to sum to the number of observations."
@@ -209,7 +218,9 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 stacklevel=3,
             )
         elif size == 0:
-            warnings.warn("No feature improved on the empty model, so none is selected.", stacklevel=3)
+            warnings.warn(
+                "No feature improved on the empty model, so none is selected.", stacklevel=3
+            )
 
     def _publish(self, search: Search, walk: Walk, size: int | None) -> None:
         """The answer is the best subset of `size`; with None, it is where the walk stands."""
@@ -229,7 +240,9 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features, in the same kind of array."""
         check_is_fitted(self)
-        if hasattr(X, "columns") and not is_storage(X):  # set_output may want the frame's dtypes
+        if hasattr(type(X), "columns") and not is_storage(
+            X
+        ):  # set_output may want the frame's dtypes
             return super().transform(X)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=False)
@@ -270,5 +283,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             if self.criterion == "cv":
                 children.append(("scorer", "score", check_scoring(self.estimator, self.scoring)))
         for name, method, child in children:
-            router.add(method_mapping=MethodMapping().add(caller="fit", callee=method), **{name: child})
+            router.add(
+                method_mapping=MethodMapping().add(caller="fit", callee=method), **{name: child}
+            )
         return router

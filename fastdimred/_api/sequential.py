@@ -136,7 +136,9 @@ class SequentialFeatureSelector(Selector):
         options.require_choice("direction", self.direction, ("forward", "backward", "both"))
         options.require_flags(self, "floating")
         require(options.is_count(step), "features_per_step", step, "a count from 1")
-        require(tol is None or (options.is_number(tol) and abs(tol) < np.inf), "tol", tol, "a number")
+        require(
+            tol is None or (options.is_number(tol) and abs(tol) < np.inf), "tol", tol, "a number"
+        )
         if tol is not None and tol < 0 and self.direction != "backward":
             raise ValueError("tol must be strictly positive or zero, unless direction='backward'.")
         if pair is not None:

@@ -118,7 +118,10 @@ def nest(
     splits = validation.splits
     if not validation.leave_one_out and len(splits) >= FEW_FOLDS[0] and _partitions(splits, n_rows):
         if len(splits) in FEW_FOLDS:
-            return [(_without(validation, split.validation, n_rows), Validation([split])) for split in splits]
+            return [
+                (_without(validation, split.validation, n_rows), Validation([split]))
+                for split in splits
+            ]
         groups = np.zeros(n_rows, np.intp)  # whatever kept a fold's rows together still holds
         for number, split in enumerate(splits):
             groups[split.validation] = number

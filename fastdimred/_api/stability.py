@@ -69,7 +69,9 @@ def selection_stability(
     matrix = inputs.read_matrix(X)
     n = matrix.shape[0]
     given = {"y": y, "sample_weight": sample_weight, "groups": groups}
-    by_row = {key: inputs.read_vector(value, n, key) for key, value in given.items() if value is not None}
+    by_row = {
+        key: inputs.read_vector(value, n, key) for key, value in given.items() if value is not None
+    }
 
     estimator, strata = getattr(selector, "estimator", None), np.zeros(n, np.intp)
     if getattr(selector, "criterion", None) in SEPARABILITY or (
@@ -79,7 +81,9 @@ def selection_stability(
         strata = encode(labels)[1] if labels.ndim == 1 else strata
     sampler = _Sampler(strata, by_row.get("groups"), fraction)
     rng = np.random.default_rng(
-        random_state.randint(2**31) if isinstance(random_state, np.random.RandomState) else random_state
+        random_state.randint(2**31)
+        if isinstance(random_state, np.random.RandomState)
+        else random_state
     )
     named = hasattr(X, "columns") and not is_storage(X)
     fits = Parallel(n_jobs)(

@@ -8,7 +8,7 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from fastdimred._jit import helper
+from fastdimred._jit import allocating_helper
 
 _PLAIN, _TRANSPOSED, _LOWER = ord("N"), ord("T"), ord("L")
 
@@ -23,7 +23,7 @@ def _routine(name: str, n_arguments: int) -> types.ExternalFunction:
 _dgemm, _dsyrk = _routine("dgemm", 13), _routine("dsyrk", 10)
 
 
-@helper
+@allocating_helper
 def add_product(
     m: int, n: int, k: int, a: int, lda: int, b: int, ldb: int, c: int, ldc: int, transposed: bool
 ) -> int:

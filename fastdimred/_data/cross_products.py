@@ -9,17 +9,15 @@ from fastdimred._data.factors import group_factors
 from fastdimred._data.matrix import Matrix, Request, check_squares
 from fastdimred._types import Floats, Indices
 
-# What reading a value costs, in multiplications; it decides between passes and the whole scatter.
-READ_COST = 32
+# In columns of the whole scatter: what reading X costs, and what the calls of a few passes cost.
+READ_COST, SMALL_WIDTH = 36, 128
 CACHE_VALUES = 2**25  # beyond these 256 MB, old rows make way for new ones
 
 
 class RowCache:
     """Rows of a stack of symmetric matrices (count, D, D), computed when first wanted."""
 
-    def __init__(
-        self, compute: Callable[[Indices | None], Floats], width: int, batch: int
-    ) -> None:
+    def __init__(self, compute: Callable[[Indices | None], Floats], width: int, batch: int) -> None:
         self._compute = compute
         self._batch = batch
         self._chunks: dict[int, Floats] = {}
@@ -81,8 +79,8 @@ class CrossProducts:
         (n, d), n_groups = matrix.shape, request.groups.count
         width = d + len(request.extra)
         batch = matrix.fetch_size(expected_columns)
-        passes = 2 + 2 * expected_columns / batch
-        whole = width <= passes * (2 * batch + READ_COST) and (
+        passes = 0.5 + 1.5 * expected_columns / batch
+        whole = width <= max(passes * (1.3 * batch + READ_COST), SMALL_WIDTH * matrix.dense) and (
             n_groups * width**2 <= max(n * width / 4, 2**17)
         )
         picked = None if whole else np.arange(d, width)

@@ -36,7 +36,9 @@ class Dense(HostBlock):
             with np.errstate(all="ignore"):
                 return float(np.sum(np.ones(block.shape[0], block.dtype) @ block.native()))
 
-        if self.values.dtype.kind != "f" or np.isfinite(self.reduce_rows(total, add, lambda *_: None)):
+        if self.values.dtype.kind != "f" or np.isfinite(
+            self.reduce_rows(total, add, lambda *_: None)
+        ):
             return np.zeros((2, self.shape[1]), bool)
         return super().faults()
 

@@ -29,7 +29,10 @@ class Device(Block):
 
     def __init__(self, values: Any) -> None:
         self.values = values.detach() if array_api_compat.is_torch_array(values) else values
-        self.xp, self._device = array_api_compat.array_namespace(values), array_api_compat.device(values)
+        self.xp, self._device = (
+            array_api_compat.array_namespace(values),
+            array_api_compat.device(values),
+        )
         self.shape, self.dtype = tuple(values.shape), output_dtype(values.dtype)
 
     def native(self) -> Any:

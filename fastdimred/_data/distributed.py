@@ -55,7 +55,9 @@ class Distributed(Storage):
             heights = max(2**25 // self.shape[1], 1)
         self._by_rows = values.rechunk((heights, -1))
         if 0 in self._by_rows.chunks[0]:
-            self._by_rows = self._by_rows.rechunk((tuple(filter(None, self._by_rows.chunks[0])), -1))
+            self._by_rows = self._by_rows.rechunk(
+                (tuple(filter(None, self._by_rows.chunks[0])), -1)
+            )
 
     def native(self) -> Any:
         return self.values

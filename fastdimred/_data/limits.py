@@ -13,4 +13,6 @@ def check_memory(needed: float, limit: float, what: str, instead: str) -> None:
 
 def check_square(size: int, limit: float, what: str, instead: str, copies: int = 4) -> None:
     """An eigenproblem holds about four copies of its matrix."""
-    check_memory(8.0 * copies * size**2, limit, f"{what}, with {size:,} × {size:,} matrices,", instead)
+    check_memory(
+        8.0 * copies * size**2, limit, f"{what}, with {size:,} × {size:,} matrices,", instead
+    )

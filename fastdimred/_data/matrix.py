@@ -10,6 +10,9 @@ from fastdimred._data.rows import RowGroups
 from fastdimred._types import Array, Floats, Indices
 
 SAMPLE_ROWS = 9  # the median of so few is near enough to the mean to keep nearly every digit
+NEAR_CENTRED = (
+    2.0  # a median within so many ranges of the sample from zero costs at most two digits
+)
 Summary = TypeVar("Summary")
 
 
@@ -102,7 +105,8 @@ class Matrix(ABC):
 
     def fetch_size(self, expected_columns: int) -> int:
         """How many columns to multiply in a pass, for a search that will take about so many."""
-        return 16  # a pass is bound by memory up to about here
+        # A pass is bound by memory up to about 16, and its result must stay small beside X.
+        return int(np.clip(1.5 * expected_columns, 16, np.clip(self.shape[0] // 100, 16, 48)))
 
 
 class Storage(Matrix):
@@ -134,7 +138,13 @@ class Storage(Matrix):
     def typical_row(self) -> Floats:
         sample = self.rows(np.arange(SAMPLE_ROWS) * (self.shape[0] - 1) // (SAMPLE_ROWS - 1))
         sample.sort(axis=0)
-        return self.cheap_shift(sample[SAMPLE_ROWS // 2])
+        median = sample[SAMPLE_ROWS // 2]
+        if (
+            self.dtype == np.float64
+            and (abs(median) <= NEAR_CENTRED * (sample[-1] - sample[0])).all()
+        ):
+            return np.zeros_like(median)  # so that X can be read in place
+        return self.cheap_shift(median)
 
 
 class Block(Storage):
@@ -183,7 +193,8 @@ def _block_faults(block: Block, _: None) -> Array:
 
 
 def output_dtype(stored: Any) -> np.dtype:
-    return np.dtype(np.float32 if str(stored).endswith("float32") else np.float64)
+    single = stored.char == "f" if isinstance(stored, np.dtype) else str(stored).endswith("float32")
+    return np.dtype(np.float32 if single else np.float64)
 
 
 class UnusableColumns(ValueError):

@@ -15,7 +15,7 @@ LANE_VALUES = 2**22  # that the lanes' partial results may hold together: 32 MB
 MAX_LANES = 64
 LANE_WORK = 2e7  # operations that make a lane worth its partial result
 # Tiles of 256 kB to 512 kB stay in the L2 cache; they are long in the direction that X is stored.
-TILE_BY_ROWS, TILE_BY_COLUMNS = (64, 512), (512, 64)
+TILE_BY_ROWS, TILE_BY_COLUMNS = (104, 384), (512, 64)
 SCATTER_TILE = 256, 1024
 # Bytes less their midpoint are at most 128, so 1,024 of their products add up exactly in float32.
 BYTE_ROWS = 1024
@@ -56,6 +56,9 @@ def _source(values: Array, request: Request) -> tiles.Source:
     row_step, column_step = (step // size for step in values.strides)
     span = (n - 1) * row_step + (d - 1) * column_step + 1
     weights = request.groups.weights
+    plain = values.dtype == np.float64 and weights is None and not request.shift.any()
+    partial = request.picked is not None and not request.totals
+    longer, size_along = max(row_step, column_step), d if column_step == 1 else n
     return tiles.Source(
         as_strided(values, (span,), (size,), writeable=False),
         row_step,
@@ -63,6 +66,7 @@ def _source(values: Array, request: Request) -> tiles.Source:
         request.shift,
         request.extra,
         np.empty(0) if weights is None else np.sqrt(weights),
+        d * (plain and partial and 1 in (row_step, column_step) and size_along <= longer < 2**31),
     )
 
 

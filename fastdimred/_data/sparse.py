@@ -37,7 +37,9 @@ class Sparse(HostBlock):
         return sparse.csc_array(self.values, dtype=np.float64)
 
     def _block_rows(self) -> int:
-        return -(-self.shape[0] // max(min(thread_count(), self.values.nnz // LEAST_BLOCK_NONZEROS), 1))
+        return -(
+            -self.shape[0] // max(min(thread_count(), self.values.nnz // LEAST_BLOCK_NONZEROS), 1)
+        )
 
     def _between(self, start: int, stop: int) -> HostBlock:
         if (start, stop) not in self._blocks:  # slicing copies, and iterations come back for more

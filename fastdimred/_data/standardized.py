@@ -45,7 +45,9 @@ class Standardized(NamedTuple):
     scale: Floats
 
     @classmethod
-    def of(cls, X: Storage, weights: Floats | None, total: Moments, scale: Floats) -> "Standardized":
+    def of(
+        cls, X: Storage, weights: Floats | None, total: Moments, scale: Floats
+    ) -> "Standardized":
         weight = float(total.weights[0])
         centre = Centre.of(total.origin, total.offsets[0], total.squares[0] / weight)
         return cls(X, weights, weight, centre, scale)

@@ -18,6 +18,7 @@ class Source(NamedTuple):
     shift: Floats  # (1 or groups, d)
     extra: Floats  # (further columns, n)
     root_weights: Floats  # (n,), or empty
+    in_place: int  # the number of columns, if BLAS can read them as they are stored; or else 0
 
 
 class Tiling(NamedTuple):
@@ -32,7 +33,7 @@ class Tiling(NamedTuple):
 @helper
 def _load(source: Source, group: int, rows: Indices, columns: Indices, tile: Floats) -> None:
     """Overwrite `tile` with the given rows and ascending columns, laid out the way X is."""
-    values, row_step, column_step, shifts, extra, root_weights = source
+    values, row_step, column_step, shifts, extra, root_weights, _ = source
     shift = shifts[group if len(shifts) > 1 else 0]
     height, width = len(rows), len(columns)
     stored = width  # how many of the columns are in X
@@ -110,7 +111,9 @@ def _add_totals(
 
 
 @helper
-def _sort_rows(labels: Array, layer: int, start: int, stop: int, order: Indices, ends: Indices) -> None:
+def _sort_rows(
+    labels: Array, layer: int, start: int, stop: int, order: Indices, ends: Indices
+) -> None:
     """Overwrite `order` with rows start to stop, group after group; `ends` with where each ends."""
     if not len(labels):
         for i in range(stop - start):
@@ -170,12 +173,17 @@ def accumulate(
                     _load(source, group, rows, picks, right)
                     for first in range(start, stop, tile_columns):
                         last = min(first + tile_columns, stop)
-                        if not diagonal:
+                        at, step = np.intp(left.ctypes.data), last - first if by_rows else height
+                        if last <= source.in_place and rows[-1] - rows[0] == height - 1:
+                            at = np.intp(source.values.ctypes.data)
+                            at += 8 * (rows[0] * source.row_step + first * source.column_step)
+                            step = max(source.row_step, source.column_step)
+                        elif not diagonal:
                             _load(source, group, rows, columns[first:last], left)
                         out = cross[lane, group if cross.shape[1] > 1 else 0, pick_start, first:]
                         add_product(
                             last - first, len(picks), height,
-                            np.intp(left.ctypes.data), last - first if by_rows else height,
+                            at, step,
                             np.intp(right.ctypes.data), len(picks) if by_rows else height,
                             np.intp(out.ctypes.data), len(columns), not by_rows,
                         )  # fmt: skip

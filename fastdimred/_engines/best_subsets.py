@@ -12,6 +12,7 @@ from fastdimred._engines.linear.factorisation import Factorisation
 from fastdimred._engines.linear.sweeps import ALIASED, SWEPT, WEAR
 from fastdimred._types import Floats, Indices
 
+SORTED_SHARE = 0.8  # sorting a node saves more than it costs only near the root (measured)
 MAX_COLUMNS = 400  # each thread's stack of factors grows with the cube: 0.5 GB here
 
 
@@ -55,17 +56,26 @@ def best_subsets(
     wanted = (sizes >= request.sizes[0]) & (sizes <= request.sizes[-1])
     if not wanted.any():
         return {}
+    factor = np.ascontiguousarray(factor / scale)
     problem = branch_and_bound.Problem(
-        np.ascontiguousarray(factor / scale),
+        factor,
         starts,
         tiny / scale[starts[:-1]],
         float(criterion.floor[0, 0] / scale[-1] ** 2),
+        max(int(SORTED_SHARE * starts[-1]), 12),
+        np.zeros(starts[-1]) if tiny.any() else _firmness(factor[:-1, :-1]),
         _with_least(times),
         _with_least(plus / scale[-1] ** 2),
         np.where(wanted, 0 if request.overall else sizes - request.sizes[0], -1),
     )
     found = branch_and_bound.search(problem, request)
     return {size: [kept[choice] for choice in choices] for size, choices in found.items()}
+
+
+def _firmness(factor: Floats) -> Floats:
+    inverse = lapack.dtrtri(factor)[0]
+    lengths = np.linalg.norm(inverse, axis=1)
+    return (1 - 1e-6) / (lengths * np.linalg.norm(inverse / lengths[:, None], 2)) ** 2
 
 
 def _with_least(values: Floats) -> Floats:

@@ -3,6 +3,10 @@
 A node is an ordered list of units, of which the first few are fixed, with the triangular factor of
 the others and the target. It gives the RSS of every leading subset at once. Child j drops unit j and
 fixes those before it. No subset fits better than the node's own, which is the bound.
+
+Two things sharpen it. Dropping a unit raises the RSS by at least what any one of its columns would.
+And with P = (XᵀX)⁻¹ at the root, and λ the greatest eigenvalue of its correlation matrix, dropping
+a set of columns raises it by at least Σ βᵢ² / (λ·Pᵢᵢ).
 """
 
 from typing import NamedTuple
@@ -10,12 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._engines.base import SubsetRequest
-from fastdimred._jit import Kernel, helper, prange
+from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction
 from fastdimred._types import Array, Floats, Indices
 
 TASKS = 64  # subtrees in a round; they share what they found between rounds
-FIRST_ROUND, LONGEST_ROUND = 256, 8192  # nodes of one task; short rounds spread the early bounds
-SORT_FROM = 12  # columns from which sorting a node's units saves more than it costs
+# Nodes of one task in a round. Rounds stay short until there are enough subtrees to share out.
+FIRST_ROUND, LONGEST_ROUND = 128, 8192
 
 
 class Problem(NamedTuple):
@@ -25,6 +29,8 @@ class Problem(NamedTuple):
     starts: Indices  # (units + 1,): where each unit's columns begin
     tiny: Floats  # (units,): a pivot below this is aliased
     floor: float
+    sort_from: int  # columns from which a node sorts its units
+    firmness: Floats  # (p,): 1 / (λ·Pᵢᵢ), or zeros
     times: Floats  # (2, p + 2): by number of columns; then the least for so many or more
     plus: Floats
     slots: Indices  # (units + 1,): which list of the best a size belongs to, or −1
@@ -57,13 +63,17 @@ def search(problem: Problem, request: SubsetRequest) -> dict[int, list[Indices]]
                 "raise max_nodes."
             )
         tasks, waiting = waiting[-most:], waiting[:-most]
-        best = Best(np.tile(values, (len(tasks), 1, 1)), np.zeros((len(tasks), *members.shape), bool))
+        tasks = tasks[np.argsort(np.arange(len(tasks)) * 0.618 % 1)]  # neighbours are alike in size
+        best = Best(
+            np.tile(values, (len(tasks), 1, 1)), np.zeros((len(tasks), *members.shape), bool)
+        )
         left = np.zeros((len(tasks), n_units + 1, tasks.shape[1]), np.intp)
         visited = np.zeros(len(tasks), np.intp)
         steps = int(min(budget, request.max_nodes))
         explore(problem, tasks, steps, best, left, visited, work=(len(tasks) - 1) * 1e6)
         nodes += visited.sum()
-        budget = min(2 * budget, max(LONGEST_ROUND * 40**2 // max(n_units, 40) ** 2, FIRST_ROUND))
+        longest = LONGEST_ROUND * 40**2 // max(n_units, 40) ** 2  # Ctrl-C waits for a round
+        budget = max(min(nodes // TASKS // 2, longest), FIRST_ROUND)
         waiting = np.concatenate([waiting, left[left[:, :, _COUNT] > 0]])
         new = np.where(best.members.any(axis=3), best.values, np.inf)
         values = np.concatenate([values, *new], axis=1)
@@ -89,20 +99,47 @@ def explore(
         )
 
 
-@helper
+class _Space(NamedTuple):
+    """One task's working memory; the first axis is the depth."""
+
+    factors: Floats  # the last is scratch space
+    edges: Indices  # the number of columns before each unit
+    rises: (
+        Floats  # (depth, 3, units + 1): each unit's rise alone, its share, the sum of later shares
+    )
+    limits: Floats  # the value to beat at each size
+    lists: Indices  # scratch space for sorting
+
+
+@allocating_helper
 def _explore(
     problem: Problem, task: Indices, budget: int, values: Floats, members: Array, stack: Indices
 ) -> int:
-    starts, n_units, size = problem.starts, len(problem.starts) - 1, len(problem.factor)
-    factors = np.empty((n_units + 2, size, size))  # the last is scratch space
-    edges = np.empty((n_units + 1, n_units + 1), np.intp)  # columns before each unit of a level
-    bounds = np.empty((n_units + 1, n_units + 1))  # the least RSS in each child
-    limits = np.empty((2, n_units + 2))
-    _set_limits(problem.slots, values, limits)
-    smallest = 0
-    while problem.slots[smallest] < 0:
-        smallest += 1
+    levels, size = len(problem.starts), len(problem.factor)
+    space = _Space(
+        np.empty((levels + 1, size, size)),
+        np.empty((levels, levels), np.intp),
+        np.empty((levels, 3, levels)),
+        np.empty(levels),
+        np.empty((3, levels), np.intp),
+    )
+    return _descend(problem, task, budget, values, members, stack, space)
 
+
+@helper
+def _descend(
+    problem: Problem,
+    task: Indices,
+    budget: int,
+    values: Floats,
+    members: Array,
+    stack: Indices,
+    space: _Space,
+) -> int:
+    factors, edges, rises, limits, _ = space
+    starts, size = problem.starts, len(problem.factor)
+    for units in range(len(limits)):
+        limits[units] = _worst(values, problem.slots[units])
     for i in range(len(task)):
         stack[0, i] = task[i]
     _set_edges(starts, stack[0], edges[0])
@@ -110,26 +147,25 @@ def _explore(
     skip, width = edges[0, task[_FIXED]], edges[0, task[_COUNT]]
     _reduce(factors[-1], 0, 0, size, width + 1, size, factors[1])
     _reduce(factors[1], skip, skip, width + 1, width + 1, 0, factors[0])
-    for i in range(n_units + 1):
-        bounds[0, i] = factors[0, width - skip, width - skip] ** 2
+    _measure(problem, stack[0], edges[0], factors[0], factors[-1, 0], rises[0])
+    _add_up(stack[0], rises[0])
 
     depth = nodes = 0
     while depth >= 0:
-        level, edge = stack[depth], edges[depth]
+        level, edge, factor = stack[depth], edges[depth], factors[depth]
+        count, fixed = level[_COUNT], level[_FIXED]
+        width = edge[count] - edge[fixed]
         if level[_CURSOR] == _NEW:
-            _visit(problem, level, edge, factors[depth], factors[-1], bounds[depth])
-            _record(problem, level, edge, factors[depth], values, members, limits)
+            _measure(problem, level, edge, factor, factors[-1, 0], rises[depth])
+            if width >= problem.sort_from:
+                _sort(problem, level, edge, factor, rises[depth], space)
+            _add_up(level, rises[depth])
+            _record(problem, level, edge, factor, values, members, limits)
             nodes += 1
         if nodes >= budget:
             break
-        count, fixed, j = level[_COUNT], level[_FIXED], level[_CURSOR]
-        while j >= fixed and count > smallest:
-            columns = edge[j] + 1
-            least = max(bounds[depth, j], problem.floor) * problem.times[1, columns]
-            if least + problem.plus[1, columns] < limits[1, j + 1]:
-                break
-            j -= 1
-        if j < fixed or count <= smallest:
+        j = _next_child(problem, level, edge, factor[width, width] ** 2, rises[depth], limits)
+        if j < fixed:
             level[_COUNT] = 0
             depth -= 1
             continue
@@ -138,10 +174,24 @@ def _explore(
         for i in range(count - 1):
             child[_UNITS + i] = level[_UNITS + i + (i >= j)]
         _set_edges(starts, child, edges[depth + 1])
-        first, after, end = edge[j] - edge[fixed], edge[j + 1] - edge[fixed], edge[count] - edge[fixed]
-        _reduce(factors[depth], first, after, end + 1, end + 1, after - first, factors[depth + 1])
+        first, after = edge[j] - edge[fixed], edge[j + 1] - edge[fixed]
+        _reduce(factor, first, after, width + 1, width + 1, after - first, factors[depth + 1])
         depth += 1
     return nodes
+
+
+@helper
+def _next_child(
+    problem: Problem, level: Indices, edge: Indices, rss: float, rises: Floats, limits: Floats
+) -> int:
+    """The last child not yet seen in which a subset of some size might enter its list."""
+    for j in range(level[_CURSOR], level[_FIXED] - 1, -1):
+        for size in range(j + 1, level[_COUNT]):
+            least = max(rss + max(rises[0, j], rises[1, j] + rises[2, size + 1]), problem.floor)
+            columns = edge[j] + size - j
+            if least * problem.times[1, columns] + problem.plus[1, columns] < limits[size]:
+                return j
+    return -1
 
 
 @helper
@@ -153,19 +203,22 @@ def _set_edges(starts: Indices, level: Indices, edge: Indices) -> None:
 
 
 @helper
-def _set_limits(slots: Indices, values: Floats, limits: Floats) -> None:
-    """The value to beat at each size, and the greatest of those from each size on."""
-    limits[1, len(slots)] = -np.inf
-    for size in range(len(slots) - 1, -1, -1):
-        limits[0, size] = -np.inf
-        for rank in range(values.shape[1] * (slots[size] >= 0)):
-            limits[0, size] = max(limits[0, size], values[slots[size], rank])
-        limits[1, size] = max(limits[0, size], limits[1, size + 1])
+def _worst(values: Floats, slot: int) -> float:
+    worst = -np.inf
+    for rank in range(values.shape[1] * (slot >= 0)):
+        worst = max(worst, values[slot, rank])
+    return worst
 
 
 @helper
 def _arrange(
-    factor: Floats, size: int, sources: Indices, order: Indices, edge: Indices, count: int, out: Floats
+    factor: Floats,
+    size: int,
+    sources: Indices,
+    order: Indices,
+    edge: Indices,
+    count: int,
+    out: Floats,
 ) -> None:
     """Copy the units of a triangular factor, whose columns begin at `sources`, in a new order."""
     for row in range(size):
@@ -200,25 +253,27 @@ def _reduce(
 
 
 @helper
-def _visit(
-    problem: Problem, level: Indices, edge: Indices, factor: Floats, scratch: Floats, bounds: Floats
+def _measure(
+    problem: Problem, level: Indices, edge: Indices, factor: Floats, row: Floats, rises: Floats
 ) -> None:
-    """Bound a new node's children. A large node also puts its most needed units first.
-
-    The large subtrees are then those that lack a needed unit, and most of them are cut.
-    """
+    """Overwrite rises[:2] with what dropping each unit adds to the RSS: alone, and among others."""
     count, fixed = level[_COUNT], level[_FIXED]
-    width = edge[count] - edge[fixed]
-    rss = factor[width, width] ** 2
-    for i in range(fixed, count):
-        bounds[i] = rss
-    if width < SORT_FROM:
+    width, sound = edge[count] - edge[fixed], problem.firmness[0] > 0
+    for i in range(count - 1, fixed - 1, -1):
+        rises[0, i] = rises[1, i] = 0.0
+        for offset in range(edge[i + 1] - edge[i] - 1, -1, -1):
+            k = edge[i] - edge[fixed] + offset
+            row[k] = (factor[k, width] - _dot(factor[k, k + 1 : width], row[k + 1 :])) / factor[
+                k, k
+            ]
+            if sound:
+                rises[1, i] += (
+                    row[k] ** 2 * problem.firmness[problem.starts[level[_UNITS + i]] + offset]
+                )
+    if width < problem.sort_from:
         return
-    rises = np.zeros(count - fixed)  # at least this much RSS is added by dropping the unit
-    row, sound = scratch[0], True
     for i in range(fixed, count):
         for column in range(edge[i] - edge[fixed], edge[i + 1] - edge[fixed]):
-            sound &= abs(factor[column, column]) > 1e3 * problem.tiny[level[_UNITS + i]]
             for k in range(column, width + 1):  # solve for this row of the inverse
                 row[k] = 1.0 if k == column else 0.0
             variance = 0.0
@@ -227,22 +282,66 @@ def _visit(
                 variance += entry * entry
                 for later in range(k + np.uintp(1), np.uintp(width + 1)):
                     row[later] -= entry * factor[k, later]
-            rise = row[width] ** 2 / variance
-            rises[i - fixed] = max(rises[i - fixed], rise if rise < np.inf else 0.0)
-    order = np.empty(count - fixed, np.intp)
-    sources, units = np.empty_like(order), np.empty_like(order)
-    for i in range(len(order)):  # insertion sort: the parent's order is nearly right
-        sources[i], units[i], at = edge[fixed + i] - edge[fixed], level[_UNITS + fixed + i], i
-        while at and rises[order[at - 1]] < rises[i]:
-            order[at] = order[at - 1]
+            rise = row[width] ** 2 / variance * (1 - 1e-6)
+            rises[0, i] = max(rises[0, i], rise if rise < np.inf else 0.0)
+    for i in range(fixed, count):
+        if (
+            abs(factor[edge[i] - edge[fixed], edge[i] - edge[fixed]])
+            <= 1e3 * problem.tiny[level[_UNITS + i]]
+        ):
+            for other in range(
+                fixed, count
+            ):  # near an aliased column they still order, but bound nothing
+                rises[0, other] *= 1e-30
+            break
+
+
+@reduction
+def _dot(first: Floats, second: Floats) -> float:
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total
+
+
+@helper
+def _add_up(level: Indices, rises: Floats) -> None:
+    """Overwrite rises[2, i] with the least that the shares of any count − i units add up to."""
+    count, fixed = level[_COUNT], level[_FIXED]
+    for i in range(fixed, count):  # insertion sort, descending: they are nearly in order
+        at = i
+        while at > fixed and rises[2, at - 1] < rises[1, i]:
+            rises[2, at] = rises[2, at - 1]
             at -= 1
-        order[at] = i
-    for i in range(len(order)):
-        level[_UNITS + fixed + i] = units[order[i]]
-        bounds[fixed + i] = rss + sound * rises[order[i]] * (1 - 1e-6)
+        rises[2, at] = rises[1, i]
+    rises[2, count] = 0.0
+    for i in range(count - 1, fixed - 1, -1):
+        rises[2, i] += rises[2, i + 1]
+
+
+@helper
+def _sort(
+    problem: Problem, level: Indices, edge: Indices, factor: Floats, rises: Floats, space: _Space
+) -> None:
+    """Put the most needed units first: the large subtrees then lack one, and most are cut."""
+    fixed, free = level[_FIXED], level[_COUNT] - level[_FIXED]
+    order, sources, size = space.lists[0], space.lists[1], edge[fixed + free] - edge[fixed] + 1
+    for i in range(free):
+        at, unit, alone, share = (
+            fixed + i,
+            level[_UNITS + fixed + i],
+            rises[0, fixed + i],
+            rises[1, fixed + i],
+        )
+        while at > fixed and rises[0, at - 1] < alone:
+            level[_UNITS + at], order[at - fixed] = level[_UNITS + at - 1], order[at - fixed - 1]
+            rises[0, at], rises[1, at] = rises[0, at - 1], rises[1, at - 1]
+            at -= 1
+        level[_UNITS + at], order[at - fixed], rises[0, at], rises[1, at] = unit, i, alone, share
+        sources[i] = edge[fixed + i] - edge[fixed]
     _set_edges(problem.starts, level, edge)
-    _arrange(factor, width + 1, sources, order, edge[fixed:], len(order), scratch)
-    _reduce(scratch, 0, 0, width + 1, width + 1, width, factor)
+    _arrange(factor, size, sources, order, edge[fixed:], free, space.factors[-1])
+    _reduce(space.factors[-1], 0, 0, size, size, size, factor)
 
 
 @helper
@@ -271,17 +370,19 @@ def _record(
             rss += factor[row, width] ** 2
             row -= 1
         value = max(rss, problem.floor) * problem.times[0, edge[size]] + problem.plus[0, edge[size]]
-        if value < limits[0, size]:
+        if value < limits[size]:
             if rss > problem.floor:  # within rounding, so that a tie goes to the lowest columns
                 for i in range(size):
                     value += value * 1e-10 * level[_UNITS + i] / n_units**2
             slot = problem.slots[size]
             for rank in range(values.shape[1]):
-                if value < values[slot, rank] == limits[0, size]:
+                if value < values[slot, rank] == limits[size]:
                     values[slot, rank] = value
                     for unit in range(n_units):
                         members[slot, rank, unit] = False
                     for i in range(size):
                         members[slot, rank, level[_UNITS + i]] = True
-                    _set_limits(problem.slots, values, limits)
+                    worst = _worst(values, slot)
+                    for other in range(len(limits)):
+                        limits[other] = worst if problem.slots[other] == slot else limits[other]
                     break

@@ -29,7 +29,10 @@ class _Handover(Engine):
         self.name = self._compiled.name
 
     def _after(self, move: Indices) -> Engine:
-        if np.count_nonzero(self._selected) + len(move) - 2 * self._selected[move].sum() not in self._refits:
+        if (
+            np.count_nonzero(self._selected) + len(move) - 2 * self._selected[move].sum()
+            not in self._refits
+        ):
             return self._compiled
         if self._refit is None:
             self._refit = RefitEngine(self.job, self.job.X.native(), self._validation)

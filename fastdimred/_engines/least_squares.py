@@ -77,7 +77,9 @@ class _ErrorEngine(FactorisedEngine):
 
     name = NAME
 
-    def _from_errors(self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask) -> Floats:
+    def _from_errors(
+        self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask
+    ) -> Floats:
         raise NotImplementedError
 
     def _read(self, tableau: Tableau, moves: Indices) -> Reading:
@@ -107,7 +109,9 @@ class SquaredErrorEngine(_ErrorEngine):
         self.factorisation = factorisation
         self.metric = RegressionMetric(job.scoring or "r2", HeldOut(job, validation), job.targets)
 
-    def _from_errors(self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask) -> Floats:
+    def _from_errors(
+        self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask
+    ) -> Floats:
         return self.metric.mean_from_errors(errors)
 
     def fold_scores(self) -> Floats:
@@ -139,7 +143,9 @@ class CriterionEngine(_ErrorEngine):
             variance = np.maximum(full.tableau.errors()[0], floor) / spare
         self.criterion = Criterion(job.criterion, n, d, intercept, floor, total, variance)
 
-    def _from_errors(self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask) -> Floats:
+    def _from_errors(
+        self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask
+    ) -> Floats:
         change = np.where(tableau.state.status[0, columns] == SWEPT, -1, 1) * active
         with np.errstate(all="ignore"):  # the columns that are no features come along
             return self.sign * self.criterion(errors[0], _rank(tableau) + change.sum(axis=1))

@@ -33,7 +33,9 @@ class Logistic(NamedTuple):
 class _SplitModel:
     """The fit on one split, which knows only the classes among its training rows."""
 
-    def __init__(self, job: Job, model: Logistic, split: Split, scales: Floats, variances: Floats) -> None:
+    def __init__(
+        self, job: Job, model: Logistic, split: Split, scales: Floats, variances: Floats
+    ) -> None:
         classes, codes = job.labels
         self.split = split
         self.present, self.codes = np.unique(codes[split.train], return_inverse=True)
@@ -42,14 +44,18 @@ class _SplitModel:
                 "The training rows of a split hold only one class, so LogisticRegression cannot be "
                 "fitted on them. Use stratified folds."
             )
-        self.weights = np.ones(len(split.train)) if job.weights is None else job.weights[split.train]
+        self.weights = (
+            np.ones(len(split.train)) if job.weights is None else job.weights[split.train]
+        )
         if model.class_weight is not None:
             by_class = compute_class_weight(
                 model.class_weight, classes=classes[self.present], y=classes[codes[split.train]],
                 sample_weight=self.weights,
             )  # fmt: skip
             self.weights = self.weights * by_class[self.codes]
-        self.penalty = np.maximum(model.penalty / scales, LEAST_PENALTY * self.weights.sum() * variances)
+        self.penalty = np.maximum(
+            model.penalty / scales, LEAST_PENALTY * self.weights.sum() * variances
+        )
         self.n_logits = len(self.present) if len(self.present) > 2 else 1
         self.coefficients = np.zeros((int(model.intercept), self.n_logits))
 
@@ -74,7 +80,9 @@ class LogisticEngine(ClassificationEngine):
 
     def __init__(self, job: Job, model: Logistic, validation: Validation) -> None:
         super().__init__(job, validation)
-        self._columns = columns = Columns(job, validation.splits, model.intercept, model.standardize)
+        self._columns = columns = Columns(
+            job, validation.splits, model.intercept, model.standardize
+        )
         self._models = [
             _SplitModel(job, model, *parts)
             for parts in zip(validation.splits, columns.scales, columns.variances, strict=True)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._jit import Kernel, helper, prange, reduction
+from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction
 from fastdimred._types import Floats, Indices
 
 # Newton stops when the objective would fall by less than this share of the weight. The last step is
@@ -57,7 +57,7 @@ def _exp_of_negative(x: float) -> float:
     return value
 
 
-@helper
+@allocating_helper
 def softmax(logits: Floats, out: Floats) -> None:
     """Overwrite `out` (L, rows) with the probabilities."""
     n_logits, n = logits.shape
@@ -88,7 +88,7 @@ def _errors(fit: Fit, probabilities: Floats, out: Floats) -> None:
             out[c, i] = fit.weights[i] * (probabilities[c, i] - (fit.codes[i] == label))
 
 
-@helper
+@allocating_helper
 def _hessian(fit: Fit, columns: Indices, known: int, probabilities: Floats, out: Floats) -> None:
     """Overwrite the lower triangle of `out` from the rows of column `known` on."""
     n_logits, n = probabilities.shape
@@ -148,7 +148,7 @@ def _predict(values: Floats, columns: Indices, coefficients: Floats, out: Floats
                 line[i] += coefficient * column[i]
 
 
-@helper
+@allocating_helper
 def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int) -> None:
     """Improve `coefficients` (columns · L) in place, to the optimum.
 
@@ -183,14 +183,16 @@ def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int) -> Non
         previous, length = decrement, 1.0
         if decrement > goal:
             _predict(fit.train, columns, step, change)
-            length = _line_search(fit, columns, coefficients, step, decrement, change, logits, probabilities, errors)
+            length = _line_search(
+                fit, columns, coefficients, step, decrement, change, logits, probabilities, errors
+            )
         for i in range(size):
             coefficients[i] -= length * step[i]
         if not decrement > goal:
             break
 
 
-@helper
+@allocating_helper
 def _line_search(
     fit: Fit,
     columns: Indices,
@@ -226,7 +228,7 @@ def _line_search(
         taken, length = length, length / 2
 
 
-@helper
+@allocating_helper
 def _refit(fit: Fit, move: Indices, out: Floats) -> Floats:
     """The coefficients after a move of these columns; overwrites `out` with the held-out logits."""
     n_selected, n_logits = fit.coefficients.shape
@@ -258,7 +260,7 @@ def try_moves(fit: Fit, moves: Indices, coefficients: Floats, logits: Floats) ->
             coefficients[move, i] = found[i]
 
 
-@helper
+@allocating_helper
 def prepare(fit: Fit) -> None:
     """Overwrite the fit's logits, probabilities and Hessian, from its coefficients."""
     columns = np.arange(len(fit.coefficients))

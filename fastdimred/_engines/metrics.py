@@ -7,7 +7,7 @@ end to end along the last axis.
 import numpy as np
 
 from fastdimred._engines.base import Job, Validation
-from fastdimred._jit import Kernel, helper, prange, reduction
+from fastdimred._jit import Kernel, allocating_helper, prange, reduction
 from fastdimred._types import Array, Floats, Indices
 
 SQUARED_ERRORS = "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"
@@ -64,6 +64,8 @@ class RegressionMetric:
 
     def from_errors(self, errors: Floats) -> Floats:
         """`errors` (splits, targets, m) are weighted sums of squared, or absolute, residuals."""
+        if self._linear and errors.shape[1] == 1:  # the usual case, in few calls: fits are short
+            return (self.name == "r2") - (np.maximum(errors, self._floor) * self._scale)[:, 0].T
         if self.held_out.pooled:
             errors = errors.sum(axis=0, keepdims=True)
         losses = np.maximum(errors, self._floor if self.name in SQUARED_ERRORS else 0) * self._scale
@@ -96,7 +98,9 @@ def _weighted_error(residuals: Floats, weights: Floats, squared: bool) -> float:
 
 
 @Kernel
-def _errors(residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats) -> None:
+def _errors(
+    residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats
+) -> None:
     """Overwrite `out` (folds, targets, m) with Σ w·e² or Σ w·|e|."""
     for move in prange(len(residuals)):
         for target in range(residuals.shape[1]):
@@ -205,7 +209,7 @@ def _area_under_curve(
             out[move, fold] = _area(scores[move, :, rows], truth[rows], shares[rows])
 
 
-@helper
+@allocating_helper
 def _area(scores: Floats, truth: Array, shares: Floats) -> float:
     margins = scores[1] - scores[0]
     order = np.argsort(margins, kind="mergesort")

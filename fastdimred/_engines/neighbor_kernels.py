@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._jit import Kernel, helper, prange
+from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange
 from fastdimred._types import Array, Floats, Indices
 
-# Distances this close, relatively, are equal but for rounding; the earlier training row then wins.
-TIE = 1e-11
-LANES = 16  # moves that scan together, in one vector operation
+LANES = 32  # moves that scan together, in vector operations
+DEPTH = 5  # neighbours that one pass over the lanes updates
 TASK_ROWS = 16
+CHECK_EVERY = 8  # training rows between looks at whether the scan can stop
 
 
 class Neighborhood(NamedTuple):
@@ -47,34 +47,39 @@ def distances(values: Floats, scales: Floats, where: Neighborhood, out: Floats) 
 
 
 @helper
-def _admit(distance: float, t: int, nearest: Floats, who: Indices) -> float:
-    """Enter training row t among the sorted neighbours if it belongs; return the new reach."""
-    at = len(who)
-    while at and (
-        distance < nearest[at - 1] * (1 - TIE)
-        or (distance <= nearest[at - 1] * (1 + TIE) and t < who[at - 1])
-    ):
-        if at < len(who):
-            nearest[at], who[at] = nearest[at - 1], who[at - 1]
-        at -= 1
-    if at < len(who):
-        nearest[at], who[at] = distance, t
-    return nearest[-1] * (1 + TIE)
+def _row_bits(where: Neighborhood) -> int:
+    """A mask for the low bits of a key, which hold the training row."""
+    mask = 2**14 - 1
+    while mask < len(where.train):
+        mask = 2 * mask + 1
+    return mask
+
+
+@inlined
+def _key(distance: float, t: int, mask: int) -> float:
+    """The distance to 11 digits, with the training row in its last bits.
+
+    Keys sort by distance, and by row where distances are equal but for rounding. The odd offset
+    keeps round numbers away from the edges of a rounding interval.
+    """
+    bits = (np.float64(distance).view(np.int64) + mask // 7 * 3) & ~mask
+    return np.int64(bits | t).view(np.float64)
 
 
 @helper
-def _vote(where: Neighborhood, nearest: Floats, who: Indices, out: Floats, i: int) -> None:
-    """Overwrite out[:, i] with the neighbours' mean target."""
-    total = 0.0
+def _vote(where: Neighborhood, keys: Floats, mask: int, out: Floats, i: int) -> None:
+    """Overwrite out[:, i] with the mean target of the neighbours, whose keys ascend."""
+    total, exact = 0.0, np.float64(keys[0]).view(np.int64) <= mask
     for output in range(len(out)):
         out[output, i] = 0.0
-    for rank in range(len(who)):
-        weight = 1.0
+    for rank in range(where.k):
+        bits, weight = np.float64(keys[rank]).view(np.int64), 1.0
         if where.by_distance:  # as in scikit-learn, neighbours at no distance take the whole vote
-            weight = 1 / np.sqrt(nearest[rank]) if nearest[0] > 0 else 1.0 * (nearest[rank] == 0)
+            distance = np.sqrt(np.int64(bits & ~mask).view(np.float64))
+            weight = 1.0 * (distance == 0) if exact else 1 / distance
         total += weight
         for output in range(len(out)):
-            out[output, i] += weight * where.targets[where.train[who[rank]], output]
+            out[output, i] += weight * where.targets[where.train[bits & mask], output]
     for output in range(len(out)):
         out[output, i] /= total
 
@@ -91,49 +96,69 @@ def add_columns(
     chunks = (len(base) + TASK_ROWS - 1) // TASK_ROWS
     for task in prange(len(values) * chunks):
         bundle, chunk = divmod(np.intp(task), chunks)
-        _scan(base, order, chunk * TASK_ROWS, values[bundle], scales[bundle], where, out[bundle * LANES :])
+        scratch = np.empty(((where.k + DEPTH - 1) // DEPTH * DEPTH + 1) * LANES)
+        for i in range(chunk * TASK_ROWS, min((chunk + 1) * TASK_ROWS, len(base))):
+            _scan(base[i], order[i], where.rows[i], values[bundle], scales[bundle], where, scratch)
+            _vote_lanes(where, scratch, out[bundle * LANES : (bundle + 1) * LANES], i)
+
+
+@helper
+def _vote_lanes(where: Neighborhood, scratch: Floats, out: Floats, i: int) -> None:
+    mask = _row_bits(where)
+    for lane in range(len(out)):
+        _vote(where, scratch[LANES + lane :: LANES], mask, out[lane], i)
+
+
+@inlined
+def _sink(key: float, scratch: Floats, at: int) -> float:
+    """Pass a key through DEPTH sorted ones, without a branch; return the one that falls out."""
+    for level in range(DEPTH):
+        held = scratch[np.uintp(at + level * LANES)]
+        scratch[np.uintp(at + level * LANES)] = key if key < held else held
+        key = held if key < held else key
+    return key
 
 
 @helper
 def _scan(
     base: Floats,
     order: Indices,
-    first: int,
+    row: int,
     values: Floats,
     scales: Floats,
     where: Neighborhood,
-    out: Floats,
+    scratch: Floats,
 ) -> None:
-    nearest, who = np.empty((LANES, where.k)), np.empty((LANES, where.k), np.intp)
-    reach, total = np.empty(LANES), np.empty(LANES)
-    width, lanes = values.shape[1], min(LANES, len(out))
-    for i in range(first, min(first + TASK_ROWS, len(base))):
-        own = values[where.rows[i]]
-        for lane in range(LANES):
-            reach[lane] = np.inf if lane < lanes else -1.0
-            for rank in range(where.k):
-                nearest[lane, rank], who[lane, rank] = np.inf, len(where.train)
-        farthest = np.inf
-        for t in order[i]:
-            so_far, row = base[i, t], np.uintp(where.train[t])
-            if so_far > farthest:
+    """Overwrite `scratch` (1 + neighbours, LANES) with one row's keys, after a line for sums."""
+    mask, last, own = _row_bits(where), values.shape[1] - 1, values[row]
+    for i in range(len(scratch)):
+        scratch[i] = np.inf
+    for number in range(len(order)):
+        t = order[number]
+        so_far, other = base[t], values[where.train[t]]
+        if number % CHECK_EVERY == 0:
+            open_lanes = 0
+            for lane in range(LANES):
+                open_lanes += so_far * (1 - 1e-8) <= scratch[np.uintp(where.k * LANES + lane)]
+            if not open_lanes:
                 break
+        if so_far == np.inf:
+            break
+        if last == 0:
             for lane in range(LANES):
-                total[lane] = so_far
-            for q in range(width):
+                distance = so_far + scales[0, lane] * (other[0, lane] - own[0, lane]) ** 2
+                scratch[lane] = _sink(_key(distance, t, mask), scratch, LANES + lane)
+        else:
+            for q in range(last + 1):
                 for lane in range(LANES):
-                    total[lane] += scales[q, lane] * (values[row, q, lane] - own[q, lane]) ** 2
-            within = 0
+                    term = scales[q, lane] * (other[q, lane] - own[q, lane]) ** 2
+                    scratch[lane] = (scratch[lane] if q else so_far) + term
             for lane in range(LANES):
-                within |= np.intp(total[lane] <= reach[lane]) << lane
-            if within:
-                farthest = 0.0
-                for lane in range(LANES):
-                    if within >> lane & 1:
-                        reach[lane] = _admit(total[lane], t, nearest[lane], who[lane])
-                    farthest = max(farthest, reach[lane])
-        for lane in range(lanes):
-            _vote(where, nearest[lane], who[lane], out[lane], i)
+                scratch[lane] = _sink(_key(scratch[lane], t, mask), scratch, LANES + lane)
+        for level in range(DEPTH, where.k, DEPTH):
+            deeper = scratch[(1 + level) * LANES :]
+            for lane in range(LANES):
+                scratch[lane] = _sink(scratch[lane], deeper, lane)
 
 
 @Kernel
@@ -148,13 +173,13 @@ def remove_columns(
         _rescan(base, values, scales, moves[move], where, out[move])
 
 
-@helper
+@allocating_helper
 def _rescan(
     base: Floats, values: Floats, scales: Floats, move: Indices, where: Neighborhood, out: Floats
 ) -> None:
     train, stays = where.train, np.ones(len(values), np.bool_)
     gathered, line = np.empty((len(move), len(train))), np.empty(len(train))
-    nearest, who = np.empty(where.k), np.empty(where.k, np.intp)
+    keys, mask = np.empty(where.k), _row_bits(where)
     for q in range(len(move)):
         stays[move[q]] = False
         for t in range(len(train)):
@@ -168,14 +193,17 @@ def _rescan(
             for t in range(len(train)):
                 line[t] -= scale * (others[t] - own) ** 2
         for rank in range(where.k):
-            nearest[rank], who[rank] = np.inf, len(train)
-        reach = np.inf
+            keys[rank] = np.inf
         for t in range(len(train)):
             distance = line[t]
-            if distance - 1e-13 * whole[t] <= reach:
-                if distance < 1e-3 * whole[t]:  # the subtraction cancelled: add up what stays
+            if distance - 1e-8 * whole[t] <= keys[-1]:
+                if distance < 1e-2 * whole[t]:  # the subtraction cancelled: add up what stays
                     distance = 0.0
                     for c in range(len(values)):
-                        distance += stays[c] * scales[c] * (values[c, train[t]] - values[c, row]) ** 2
-                reach = _admit(distance, t, nearest, who)
-        _vote(where, nearest, who, out, i)
+                        distance += (
+                            stays[c] * scales[c] * (values[c, train[t]] - values[c, row]) ** 2
+                        )
+                key = _key(distance, t, mask)
+                for rank in range(where.k):
+                    keys[rank], key = min(key, keys[rank]), max(key, keys[rank])
+        _vote(where, keys, mask, out, i)

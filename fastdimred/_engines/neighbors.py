@@ -15,7 +15,7 @@ from fastdimred._engines.predicting import ClassificationEngine, Predicted, Regr
 from fastdimred._types import Floats, Indices
 
 BLOCK_DISTANCES = 2**20  # that are held at once: 8 MB, and as much for their order
-BATCH_PAIRS = 2**29  # of rows, for one batch of moves: well under a second
+BATCH_PAIRS = 2**31  # of rows, for one batch of moves: well under a second
 
 
 class Neighbors(NamedTuple):
@@ -85,7 +85,9 @@ class _Neighbors(CompiledEngine):
         for s, where, place in self._blocks():
             base = np.empty((len(where.rows), len(where.train)))
             votes = np.empty((count, self.n_outputs, len(base)))
-            kernels.distances(values, scales[s, selected], where, base, work=base.size * len(values))
+            kernels.distances(
+                values, scales[s, selected], where, base, work=base.size * len(values)
+            )
             if removing:
                 positions = selected.searchsorted(moves)
                 arguments = base, values, scales[s, selected], positions, where, votes
@@ -140,5 +142,7 @@ class NeighborsClassifierEngine(_Neighbors, ClassificationEngine):
             members, centred = self._targets[train], values - values[train].mean(axis=0)
             means = members.T @ centred[train] / np.maximum(members.sum(axis=0), 1)[:, None]
             spread += (centred[rows] ** 2).sum(axis=0) @ scales[columns]
-            explained -= ((centred[rows] - self._targets[rows] @ means) ** 2).sum(0) @ scales[columns]
+            explained -= ((centred[rows] - self._targets[rows] @ means) ** 2).sum(0) @ scales[
+                columns
+            ]
         return 1 + explained / spread if spread else 0.0

@@ -91,7 +91,9 @@ def class_weights(job: Job, validation: Validation) -> Floats:
     classes, codes = job.labels
     return np.array(
         [
-            np.bincount(codes[rows], None if job.weights is None else job.weights[rows], len(classes))
+            np.bincount(
+                codes[rows], None if job.weights is None else job.weights[rows], len(classes)
+            )
             for rows, _ in validation.splits
         ],
         dtype=float,

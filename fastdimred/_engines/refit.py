@@ -43,7 +43,9 @@ def final_step(estimator: Any) -> Any:
 def weight_parameters(estimator: Any) -> list[str]:
     """The names under which `fit` takes sample weights, for every step that takes them."""
     if isinstance(estimator, Pipeline):
-        return [f"{name}__{key}" for name, step in estimator.steps for key in weight_parameters(step)]
+        return [
+            f"{name}__{key}" for name, step in estimator.steps for key in weight_parameters(step)
+        ]
     return ["sample_weight"] if has_fit_parameter(estimator, "sample_weight") else []
 
 
@@ -88,7 +90,8 @@ class _Trial(NamedTuple):
     def _fits(self, estimator: Any, X: Any) -> Any:
         """Each fold's model, validation rows and inputs; pooled splits make a single fold."""
         fits = (
-            (self._fit(estimator, X, train), rows, X[rows]) for train, rows in self.validation.splits
+            (self._fit(estimator, X, train), rows, X[rows])
+            for train, rows in self.validation.splits
         )
         if not self.validation.pooled:
             return fits

@@ -41,7 +41,11 @@ def near_square(n_features: int, freedom: float) -> float:
     There the smallest eigenvalues of a sample covariance fall to zero by chance alone, and inverting
     them makes the classifier no better than a guess.
     """
-    return max(1 - abs(np.log(n_features / freedom) / np.log(NEAR_SQUARE)), 0.0) if freedom > 0 else 0.0
+    return (
+        max(1 - abs(np.log(n_features / freedom) / np.log(NEAR_SQUARE)), 0.0)
+        if freedom > 0
+        else 0.0
+    )
 
 
 def is_wide(X: Storage) -> bool:
@@ -63,7 +67,9 @@ def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: boo
     freedom = classes.weights.sum() - np.count_nonzero(classes.weights)
     nearness = guard * near_square(max(np.count_nonzero(total), 1), freedom)
     # Standardised within the classes, a column that separates them stays decisive under any floor.
-    scale = _inverse_root(np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total)
+    scale = _inverse_root(
+        np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total
+    )
     means, back = _whiten(within * scale * scale[:, None], deviations * scale, nearness)
     return Whitened(means, lambda rows: back(rows) * scale)
 
@@ -132,9 +138,7 @@ def fixed_shrinkage(classes: Moments, amount: float) -> Regularisation:
     return Regularisation(kept, np.full(len(squares), amount * squares.mean()))
 
 
-def automatic_shrinkage(
-    X: Storage, groups: RowGroups, tall: bool
-) -> tuple[Regularisation, Floats]:
+def automatic_shrinkage(X: Storage, groups: RowGroups, tall: bool) -> tuple[Regularisation, Floats]:
     """Ledoit and Wolf's amount for each class, on its standardised columns, as scikit-learn does.
 
     Also returns Σ kept[c] · S_c, if `tall`.

@@ -23,7 +23,9 @@ from fastdimred._extraction.spectrum import (
 from fastdimred._types import Floats
 
 TYPICAL_ITERATIONS = 14  # of block Krylov, on a spectrum that decays
-EIGEN_COST = 12  # a symmetric eigenproblem of size m takes as long as this many m³ operations in BLAS
+EIGEN_COST = (
+    12  # a symmetric eigenproblem of size m takes as long as this many m³ operations in BLAS
+)
 SPARSE_DIRECT = 1500  # up to this size, a sparse matrix's scatter is cheaper than iterating
 
 
@@ -39,7 +41,9 @@ def scales(total: Moments, standardize: bool) -> Floats:
     return np.sqrt(np.where(total.squares[0] > 0, total.squares[0] / (total.weights[0] - 1), 1))
 
 
-def from_moments(total: Moments, standardize: bool, count: int, data: Standardized | None) -> Spectrum:
+def from_moments(
+    total: Moments, standardize: bool, count: int, data: Standardized | None
+) -> Spectrum:
     divisor = scales(total, standardize)
     return from_scatter(total.scatter[0] / divisor / divisor[:, None], count, data)
 
@@ -78,7 +82,9 @@ def decompose(
     return Components(total, from_moments(total, standardize, count, data))
 
 
-def _lanczos(multiply: Callable[[Floats], Floats], d: int, count: int, trace: float) -> Spectrum | None:
+def _lanczos(
+    multiply: Callable[[Floats], Floats], d: int, count: int, trace: float
+) -> Spectrum | None:
     """For sparse data, where a block of vectors costs as much as each of them alone."""
     rng, found = np.random.default_rng(0), np.empty((0, d))
 
@@ -89,7 +95,9 @@ def _lanczos(multiply: Callable[[Floats], Floats], d: int, count: int, trace: fl
     def largest(count: int, tolerance: float) -> tuple[Floats, Floats]:
         operator = LinearOperator((d, d), deflated, dtype=np.float64)
         size = min(max(3 * count, 32), d)
-        return eigsh(operator, count, which="LA", v0=rng.standard_normal(d), ncv=size, tol=tolerance)
+        return eigsh(
+            operator, count, which="LA", v0=rng.standard_normal(d), ncv=size, tol=tolerance
+        )
 
     if not trace > 0:
         return None

@@ -21,7 +21,9 @@ class Spectrum(NamedTuple):
     rest: float  # the sum of the values that are left out
 
     def leading(self, count: int) -> "Spectrum":
-        return Spectrum(self.values[:count], self.vectors[:count], self.rest + self.values[count:].sum())
+        return Spectrum(
+            self.values[:count], self.vectors[:count], self.rest + self.values[count:].sum()
+        )
 
     def is_resolved(self, width: int) -> bool:
         rest = self.rest if len(self.values) < width else np.inf
@@ -45,18 +47,21 @@ def eigenpairs(matrix: Floats, count: int) -> Spectrum:
 def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spectrum:
     """The route for tall data. With `data`, what the scatter cannot resolve takes a second pass."""
     d, norms = len(scatter), np.sqrt(np.maximum(scatter.diagonal(), 0))
-    spectrum = eigenpairs(scatter, count)
-    if spectrum.is_resolved(d):
-        return spectrum
+    if count < d or norms.min() ** 2 >= RESOLVED * norms.max() ** 2:  # or it is sure to fail
+        spectrum = eigenpairs(scatter, count)
+        if spectrum.is_resolved(d):
+            return spectrum
     # Columns in different units, and constant ones, lose nothing in a scaled Cholesky factor.
     divisor = np.where(norms > 0, norms, 1)
     factor, order, rank, _ = lapack.dpstrf(scatter / divisor / divisor[:, None], tol=1e-14)
-    sound = rank == np.count_nonzero(norms) and factor.diagonal()[:rank].min(initial=1) ** 2 > RESOLVED
+    sound = (
+        rank == np.count_nonzero(norms) and factor.diagonal()[:rank].min(initial=1) ** 2 > RESOLVED
+    )
     if sound or data is None:
         rows = np.zeros((d, d))
         rows[:rank, order - 1] = np.triu(factor[:rank])
         return _of_rows(rows * norms).leading(count)
-    values, vectors, _ = spectrum if count == d else eigenpairs(scatter, d)
+    values, vectors, _ = eigenpairs(scatter, d)
     kept = np.count_nonzero(values >= RESOLVED * values[0])
     if kept == d:
         return Spectrum(values, vectors, 0.0).leading(count)
@@ -141,7 +146,10 @@ def from_iteration(
         previous = excess
         if size + width > capacity >= 4 * width:
             kept = capacity // 2
-            basis[:kept], images[:kept] = weights[:kept] @ basis[:size], weights[:kept] @ images[:size]
+            basis[:kept], images[:kept] = (
+                weights[:kept] @ basis[:size],
+                weights[:kept] @ images[:size],
+            )
             projected[:kept, :kept], size = np.diag(values[:kept]), kept
     return None
 

@@ -59,7 +59,9 @@ def nested_scores(
             means = np.array([[fold.scores[size] for size in sizes] for fold in folds])
             means = np.where(np.isnan(means), 0, means).mean(axis=0)
             report(sizes[-1], means[-1])
-            best = sizes.index(folds[0].walk.best_size(dict(zip(sizes, means.tolist(), strict=True))))
+            best = sizes.index(
+                folds[0].walk.best_size(dict(zip(sizes, means.tolist(), strict=True)))
+            )
             if len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best):
                 break
     return {size: np.array([fold.scores[size] for fold in folds]) for size in [0, *shared()]}
@@ -85,7 +87,9 @@ def judge(scores: dict[int, Floats], walk: Walk) -> Verdict | None:
         return Verdict(size, np.inf, True)
     # One fold that gains far more than the others widens the standard error, but is no noise.
     clear = gains.mean() > SIGNAL * _standard_error(gains) or gains.min() > SIGNAL * np.ptp(best)
-    return Verdict(size, gains.mean(), bool(clear) and walk.beats(best.mean(), (best - gains).mean()))
+    return Verdict(
+        size, gains.mean(), bool(clear) and walk.beats(best.mean(), (best - gains).mean())
+    )
 
 
 def _standard_error(values: Floats) -> float:

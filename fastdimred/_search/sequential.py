@@ -59,7 +59,9 @@ class Sequential:
             left, made = min(room + back * self.step, ahead * self.step), 0
             while left > 0:
                 option = self._best_step(walk, self.growing, left)
-                if option is None or (not made and not self._worthwhile(walk, option, self.growing)):
+                if option is None or (
+                    not made and not self._worthwhile(walk, option, self.growing)
+                ):
                     break
                 yield walk.move(option.units)
                 left, made = left - len(option.units), made + len(option.units)
@@ -101,7 +103,9 @@ class Sequential:
 
     def _drop(self, walk: Walk) -> Option | None:
         drop = walk.best(False, self.step)
-        if drop is None or drop.score < walk.score + (self.tol or 0) - walk.engine.rounding(walk.score):
+        if drop is None or drop.score < walk.score + (self.tol or 0) - walk.engine.rounding(
+            walk.score
+        ):
             return None
         record = walk.records.get(walk.size - self.step)
         return drop if record is None or walk.beats(drop.score, record.score) else None

@@ -34,7 +34,9 @@ class Walk:
         self.size = int(np.count_nonzero(self.chosen))
         columns = space.columns(self.chosen.nonzero()[0])
         if self.size:  # included columns first, so that the others are the aliased ones
-            engine.apply(columns[np.argsort(~space.included[space.unit_of[columns]], kind="stable")])
+            engine.apply(
+                columns[np.argsort(~space.included[space.unit_of[columns]], kind="stable")]
+            )
         start = Step(tuple(sorted(columns.tolist())), (), (), *self._read_score())
         self.path = Path(start, [])
         self.records = {self.size: Record(self.score, -1)}
@@ -71,12 +73,15 @@ class Walk:
         for tuples in tuples_of(candidates, size):
             scores = self._scores(tuples, self.engine.scores)
             assert scores is not None
-            if isnan(scores.max()):
+            if isnan(scores[scores.argmax()]):  # argmax stops at a NaN
                 scores[np.isnan(scores)], failed = -np.inf, True
             if len(leaders):
-                tuples, scores = np.concatenate([leaders, tuples]), np.concatenate([leading, scores])
+                tuples, scores = (
+                    np.concatenate([leaders, tuples]),
+                    np.concatenate([leading, scores]),
+                )
             top = self._top(tuples, scores, count)
-            leaders, leading = tuples[top], scores[top]
+            leaders, leading = tuples.take(top, axis=0), scores.take(top)
         if failed and not len(leaders) and (adding or size < self.size):
             raise self.engine.failure()
         return list(map(Option, leaders, leading.tolist()))
@@ -106,9 +111,10 @@ class Walk:
         """Add those of the units that are out, and remove those that are in."""
         columns = self.space.columns(units)
         self.engine.apply(columns)
-        leaving = self.chosen[self.space.unit_of[columns]]
-        added, removed = columns[~leaving].tolist(), columns[leaving].tolist()
-        move = tuple(added), tuple(removed), *self._read_score()
+        sides: tuple[list[int], list[int]] = [], []  # added, removed
+        for column in columns.tolist():
+            sides[self.chosen.item(self.space.unit_of[column])].append(column)
+        move = tuple(sides[0]), tuple(sides[1]), *self._read_score()
         self.chosen[units] ^= True
         self.size = int(np.count_nonzero(self.chosen))
         self.path.moves.append(move)
@@ -156,7 +162,7 @@ def _descending(
     settle: Callable[[Indices, int], list[int]] = lambda tied, wanted: tied[:wanted].tolist(),
 ) -> list[int]:
     """The positions of the `count` greatest scores above −∞; `settle` orders those that tie."""
-    last = scores.max() if count == 1 else np.sort(scores)[-min(count, len(scores))]
+    last = scores.item(scores.argmax()) if count == 1 else np.sort(scores)[-min(count, len(scores))]
     left = (scores >= max(last - rounding(last), -1.79e308)).nonzero()[0]
     if len(left) <= 1:
         return left.tolist()

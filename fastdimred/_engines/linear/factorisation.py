@@ -1,8 +1,8 @@
 """A tableau whose digits can be trusted: it goes back to the data whenever they run out.
 
-There are three remedies, from cheap to dear. A worn candidate is recomputed alone. A worn pivot or
-target starts a new tableau from a QR of the subset. A block whose own columns are nearly collinear
-is solved by itself.
+There are three remedies, from cheap to dear. A worn candidate or target is recomputed alone. A worn
+pivot starts a new tableau from a QR of the subset. Moves whose own columns are nearly collinear are
+measured in a small tableau that already holds those columns.
 """
 
 from collections.abc import Callable, Sequence
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.linear.origins import CrossProductOrigin
+from fastdimred._engines.linear.origins import Origin
 from fastdimred._engines.linear.orthogonal import OrthogonalOrigin, suits_dual
 from fastdimred._engines.linear.sweeps import ALIASED, DEAD, FREE, PATCHED, SWEPT
 from fastdimred._engines.linear.tableau import Tableau
@@ -19,6 +19,7 @@ from fastdimred._types import Array, Floats, Indices, Mask
 # An aliased column leans on a selected one if losing that frees this share of its squared norm.
 # Rounding alone frees at most WEAR · eps².
 LINK = 1e-22
+WIDEST_CORE = 32  # wider moves are groups, which share no columns
 
 
 class Reading(NamedTuple):
@@ -35,7 +36,9 @@ Reader = Callable[[Tableau, Indices], Reading]
 class Factorisation:
     """In a split where a selected column is aliased, it has no effect, as in R's `lm`."""
 
-    def __init__(self, origin: CrossProductOrigin, blocks: Sequence[Indices], expected_columns: int) -> None:
+    def __init__(
+        self, origin: Origin, blocks: Sequence[Indices] = (), expected_columns: int = 0
+    ) -> None:
         self.design, self._blocks = origin.design, blocks
         self._exact = origin.readable_design
         self.selected = np.zeros(self.design.n_features, bool)
@@ -45,10 +48,13 @@ class Factorisation:
             self._block_of[block] = index
         self._settled = np.zeros(len(blocks), bool)
         self._capacity = self.design.n_fixed + min(expected_columns, 128)
-        self._aliases = False  # whether any status may be ALIASED
         self.tableau = Tableau(origin, blocks, self._capacity)
-        self.tableau.sweep(self.design.fixed, adding=True)
-        self._check()
+        self._aliases = origin.features is not None  # whether any status may be ALIASED
+        if origin.features is None:
+            self.tableau.sweep(self.design.fixed, adding=True)
+            self._check()
+        else:
+            self._select(origin.features)
 
     @property
     def subset(self) -> Indices:
@@ -58,15 +64,16 @@ class Factorisation:
         return OrthogonalOrigin(self._exact(), features)
 
     def apply(self, columns: Indices) -> None:
-        leaving = self.selected[columns]
-        for column in columns[leaving].tolist():
-            self._remove(column)
-        if not leaving.all():
-            self._add(columns[~leaving])
+        joining = [column for column in columns.tolist() if column not in self._order]
+        if len(joining) < len(columns):
+            for column in columns[self.selected[columns]].tolist():
+                self._remove(column)
+        if joining:
+            self._add(np.array(joining))
         self._check()
 
     def _add(self, columns: Indices) -> None:
-        if suits_dual(self.design, len(columns) // 2):
+        if len(columns) > 1 and suits_dual(self.design, len(columns) // 2):
             self._select(columns)
             self._restart()
             return
@@ -113,8 +120,15 @@ class Factorisation:
 
     def _check(self) -> None:
         tableau = self.tableau
-        if tableau.length >= tableau.origin.lifetime or tableau.watched_is_worn():
+        worn = tableau.watched_is_worn()
+        if tableau.length >= tableau.origin.lifetime or (worn and not self.design.has_targets):
             self._restart()
+        elif (
+            worn
+        ):  # a nearly exact fit; the other entries of a target's row lose half as many digits
+            edge, noise, _, watched = tableau.state
+            fresh = self.orthogonal(self.subset).state(watched)
+            edge[0][:, :, watched], noise[:, :, watched] = fresh.edge[0], fresh.noise
 
     def _restart(self) -> None:
         dead = self.tableau.state.status == DEAD
@@ -185,16 +199,8 @@ class Factorisation:
 
     def measure(self, moves: Indices, read: Reader) -> tuple[Array, Mask]:
         """What `read` finds after each move, and whether each group that it adds has an effect."""
-        values, doubtful, active = read(self.tableau, moves)
-        if doubtful.any():
-            self._repair(moves[doubtful])
-            values, doubtful, active = read(self.tableau, moves)
-        leaving = self.selected[moves]
-        if self._aliases and leaving.any():
-            doubtful = doubtful | self._leaned_on()[moves].any(axis=1)
-        for index in doubtful.nonzero()[0]:
-            values[index], active[index] = self._measure_alone(moves[index], read)
-        useful = active | leaving
+        values, useful = self._measure(moves, read)
+        useful |= self.selected[moves]
         if self._blocks and moves.shape[1] > 1:
             labels = self._block_of[moves]
             opens = np.ones(moves.shape, bool)  # where a group's columns begin
@@ -203,11 +209,41 @@ class Factorisation:
             useful = by_group[opens.cumsum() - 1].reshape(moves.shape)
         return values, useful[:, 0] if moves.shape[1] == 1 else useful.all(axis=1)
 
-    def _measure_alone(self, move: Indices, read: Reader) -> tuple[Array, Mask]:
-        joining, subset = ~self.selected[move], self.subset
-        features = np.concatenate([subset[~np.isin(subset, move)], move[joining]])
-        tableau = Tableau(OrthogonalOrigin(self._exact().take(features), np.arange(len(features))))
-        active = np.ones(len(move), bool)
-        status = tableau.state.status[:, len(features) - joining.sum() : len(features)]
-        active[joining] = (status == SWEPT).any(axis=0)
-        return read(tableau, np.empty((1, 0), np.intp)).values[0], active
+    def _measure(self, moves: Indices, read: Reader) -> tuple[Array, Mask]:
+        values, doubtful, active = read(self.tableau, moves)
+        if np.count_nonzero(doubtful):
+            self._repair(moves[doubtful])
+            values, doubtful, active = read(self.tableau, moves)
+        if self._aliases and self.selected[moves].any():
+            doubtful = doubtful | self._leaned_on()[moves].any(axis=1)
+        left = doubtful.nonzero()[0]
+        while len(left):
+            core = self._core(moves[left[0]])
+            shares = np.isin(moves[left], core).sum(axis=1) == len(core)
+            alike, left = left[shares], left[~shares]
+            values[alike], active[alike] = self._measure_from(core, moves[alike], read)
+        return values, active
+
+    def _core(self, move: Indices) -> Indices:
+        """A small part of a doubtful move that is doubtful by itself, and that others may share."""
+        while 2 < len(move) <= WIDEST_CORE:
+            parts = np.tile(move, (len(move), 1))[~np.eye(len(move), dtype=bool)].reshape(
+                len(move), -1
+            )
+            doubtful = self.tableau.try_blocks(parts).doubtful
+            if not doubtful.any():
+                break
+            move = parts[doubtful][-1]
+        return move
+
+    def _measure_from(self, core: Indices, moves: Indices, read: Reader) -> tuple[Array, Mask]:
+        """Make the core's move in a small factorisation, and measure the rest of each move there."""
+        subset, in_core = self.subset, np.isin(moves, core)
+        subset = np.concatenate([subset[~np.isin(subset, core)], core[~self.selected[core]]])
+        features = np.union1d(subset, moves)
+        origin = OrthogonalOrigin(self._exact().take(features), features.searchsorted(subset))
+        small, moves = Factorisation(origin), features.searchsorted(moves)
+        active = (small.tableau.state.status == SWEPT).any(axis=0)[moves]
+        values, rest = small._measure(moves[~in_core].reshape(len(moves), -1), read)
+        active[~in_core] = rest.ravel()
+        return values, active

@@ -48,7 +48,10 @@ class LinearModel(NamedTuple):
             penalty = None
             if self.penalty is not None:
                 weight = mix[:, 0] @ groups.totals(n)[:, None]
-                sums, squares = mix[:, 0] @ products.sums[:, :d], mix[:, 0] @ products.squares[:, :d]
+                sums, squares = (
+                    mix[:, 0] @ products.sums[:, :d],
+                    mix[:, 0] @ products.squares[:, :d],
+                )
                 penalty = self.penalty(variances(weight, sums, squares), weight)
             design = Design(
                 job.X, extra, n_fixed, offsets, job.weights, validation.splits, penalty, sides,

@@ -17,7 +17,11 @@ class Origin(ABC):
     design: Design
     rows: RowCache  # of (groups, D, D)
     mix: Floats  # (splits, sides, groups)
+    features: Indices | None = None  # in the model; None if not even the fixed columns are
     lifetime = np.inf  # sweeps after which a new origin is cheaper than a longer log
+
+    def readable_design(self) -> Design:
+        return self.design
 
     @abstractmethod
     def state(self) -> State: ...
@@ -73,7 +77,10 @@ class CrossProductOrigin(Origin):
         design, products, d = self.design, self._products, self.design.n_features
         watched = design.watched
         edge = np.empty((1 + len(watched), *self.mix.shape[:2], design.width))
-        mix, flat = self.mix.reshape(-1, self.mix.shape[2]), edge.reshape(len(edge), -1, design.width)
+        mix, flat = (
+            self.mix.reshape(-1, self.mix.shape[2]),
+            edge.reshape(len(edge), -1, design.width),
+        )
         np.matmul(mix, products.squares, out=flat[0])
         np.matmul(mix, products.extra_rows[:, watched[0] - d :].swapaxes(0, 1), out=flat[1:])
         if design.penalty is not None:

@@ -180,7 +180,7 @@ def suits_dual(design: Design, size: int) -> bool:
 
 class OrthogonalOrigin(Origin):
     def __init__(self, design: Design, features: Indices) -> None:
-        self.design = design
+        self.design, self.features = design, features
         subset = np.concatenate([design.fixed, features])
         values, dual = design.read(subset), suits_dual(design, len(features))
         form, n_splits, n = _Dual if dual else _Primal, len(design.splits), design.X.shape[0]
@@ -206,7 +206,9 @@ class OrthogonalOrigin(Origin):
         return self._kept[block.start]
 
     def _entries(self, left: list[_Residuals], right: list[_Residuals]) -> Floats:
-        return np.stack([s.entries(*pair) for s, *pair in zip(self._solvers, left, right, strict=True)])
+        return np.stack(
+            [s.entries(*pair) for s, *pair in zip(self._solvers, left, right, strict=True)]
+        )
 
     def _compute_rows(self, picked: Indices | None) -> Floats:
         columns, design = self._everything if picked is None else picked, self.design

@@ -7,10 +7,11 @@ import numpy as np
 from fastdimred._engines.linear.factorisation import Reading
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
-from fastdimred._jit import Kernel, helper, prange
+from fastdimred._jit import Kernel, helper, inlined, prange
 from fastdimred._types import Array, Floats, Indices
 
 ROWS = 512  # handled at once, so that every output stays in the L1 cache
+RUN = 8  # moves of one task, which share those rows
 # Leave-one-out divides by 1 − leverage; below this, the row is really left out instead.
 LEAST_SPARE = 1e-6
 
@@ -37,7 +38,7 @@ def _eliminate(moves: Moves, move: int, s: int, start: int, stop: int, out: Floa
                 line[i] -= f * earlier[i]
 
 
-@helper
+@inlined
 def _combine(before: Floats, bias: float, weights: Floats, vectors: Floats, out: Floats) -> None:
     """out = before + bias + weights · vectors"""
     f, vector = (weights[0], vectors[0]) if len(weights) else (0.0, before)
@@ -49,33 +50,93 @@ def _combine(before: Floats, bias: float, weights: Floats, vectors: Floats, out:
             out[i] += f * vector[i]
 
 
-@Kernel
-def _outputs(
-    moves: Moves, before: Floats, bias: Floats, weights: Floats, values: Floats, labels: Array
-) -> None:
-    """Output c is before[c] + bias[move, s, c] + weights[move, s, c] · the move's vectors.
+class _Change(NamedTuple):
+    """Output c is before[c] + bias[move, split, c] + weights[move, split, c] · the move's vectors."""
 
-    Overwrites `values` (m, outputs, rows), or if that is empty `labels` with the greatest output.
-    """
+    before: Floats
+    bias: Floats
+    weights: Floats
+
+
+@Kernel
+def _outputs(moves: Moves, change: _Change, values: Floats, labels: Array) -> None:
+    """Overwrite `values` (m, outputs, rows), or if that is empty `labels` with the greatest output."""
     count, width = moves.columns.shape
-    for move in prange(count):
-        vectors, line, best = np.empty((width, ROWS)), np.empty(ROWS), np.empty(ROWS)
-        for s in range(len(moves.bounds) - 1):
-            for start in range(moves.bounds[s], moves.bounds[s + 1], ROWS):
-                stop = min(start + ROWS, moves.bounds[s + 1])
-                _eliminate(moves, np.intp(move), s, start, stop, vectors)
+    for run in prange((count + RUN - 1) // RUN):
+        scratch = np.empty((width + 2, ROWS))
+        _run_outputs(moves, change, np.intp(run) * RUN, scratch, values, labels)
+
+
+@helper
+def _run_outputs(
+    moves: Moves, change: _Change, first: int, scratch: Floats, values: Floats, labels: Array
+) -> None:
+    (before, bias, weights), best, line = change, scratch[-1], scratch[-2]
+    for s in range(len(moves.bounds) - 1):
+        for start in range(moves.bounds[s], moves.bounds[s + 1], ROWS):
+            stop = min(start + ROWS, moves.bounds[s + 1])
+            for move in range(first, min(first + RUN, len(bias))):
+                if len(labels) and moves.columns.shape[1] == 1:
+                    z = moves.vectors[moves.columns[move, 0], start:stop]
+                    _choose(
+                        before,
+                        start,
+                        bias[move, s],
+                        weights[move, s],
+                        z,
+                        best,
+                        labels[move, start:stop],
+                    )
+                    continue
+                _eliminate(moves, move, s, start, stop, scratch)
                 for c in range(len(before)):
                     out = values[move, c, start:stop] if len(values) else line if c else best
-                    _combine(before[c, start:stop], bias[move, s, c], weights[move, s, c], vectors, out)
+                    _combine(
+                        before[c, start:stop], bias[move, s, c], weights[move, s, c], scratch, out
+                    )
                     if len(labels):
                         chosen = labels[move, start:stop]
                         for i in range(len(chosen)):
-                            chosen[i] = max(chosen[i], np.int32(c * (out[i] > best[i])))
+                            chosen[i] = c if c == 0 or out[i] > best[i] else chosen[i]
                             best[i] = max(out[i], best[i])
 
 
+@inlined
+def _choose(
+    before: Floats,
+    start: int,
+    bias: Floats,
+    weights: Floats,
+    z: Floats,
+    best: Floats,
+    chosen: Array,
+) -> None:
+    """The usual case, labels after one column z: two classes a pass, and no outputs stored."""
+    for c in range(0, len(before), 2):
+        other = min(c + 1, len(before) - 1)
+        line, next_line = before[c, start:], before[other, start:]
+        level, slope, next_level, next_slope = (
+            bias[c],
+            weights[c, 0],
+            bias[other],
+            weights[other, 0],
+        )
+        for i in range(len(z)):
+            first, second = (
+                line[i] + level + slope * z[i],
+                next_line[i] + next_level + next_slope * z[i],
+            )
+            value, label = (second, np.int32(other)) if second > first else (first, np.int32(c))
+            held, held_label = best[i], chosen[i]
+            wins = (c == 0) | (value > held)
+            best[i], chosen[i] = value if wins else held, label if wins else held_label
+
+
 def try_moves(tableau: Tableau, columns: Indices) -> tuple[Moves, Trials]:
-    trials, (vectors, positions) = tableau.try_blocks(columns, factors=True), tableau.vectors.of(columns)
+    trials, (vectors, positions) = (
+        tableau.try_blocks(columns, factors=True),
+        tableau.vectors.of(columns),
+    )
     return Moves(vectors, tableau.vectors.bounds, positions, trials.factors), trials
 
 
@@ -86,10 +147,12 @@ def outputs(
     (count, width), n_splits = moves.columns.shape, len(moves.bounds) - 1
     weights = np.ascontiguousarray(-gain * moves.factors[..., width:-1].swapaxes(2, 3))
     values = np.empty((count * (not as_labels), *before.shape))
-    labels = np.zeros((count * as_labels, before.shape[1]), np.int32)
+    labels = np.empty((count * as_labels, before.shape[1]), np.int32)
     biases = np.empty((count, n_splits, len(before)))
     biases[:] = bias
-    _outputs(moves, before, biases, weights, values, labels, work=count * before.size * width)
+    _outputs(
+        moves, _Change(before, biases, weights), values, labels, work=count * before.size * width
+    )
     return labels if as_labels else values
 
 

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.blas import add_product
-from fastdimred._jit import Kernel, helper, prange
+from fastdimred._jit import Kernel, helper, inlined, prange
 from fastdimred._types import Array, Floats, Indices
 
 # A column's status in one split.
@@ -27,6 +27,7 @@ DEAD = 4  # aliased for good: constant, or spanned by its own group
 # A diagonal entry is worn once the terms that made it are this much larger than it: nine digits
 # are then left, one more than scores must keep.
 WEAR = 1e7
+MIRROR = 32  # rows that are transposed together
 CHUNK = 512  # columns of a row that one task updates: both sides stay in the L1 cache
 
 
@@ -51,7 +52,7 @@ class Rows(NamedTuple):
     slots: Indices
 
 
-@helper
+@inlined
 def _advance(log: Log, t: int, s: int, j: int, out: Floats, r: int, start: int, stop: int) -> None:
     """Apply sweep t to out[r, s, :, start:stop], which is part of row j."""
     inverse, half = log.pivots[t, s, 0], log.pivots[t, s, 1] / 2
@@ -69,9 +70,12 @@ def _advance(log: Log, t: int, s: int, j: int, out: Floats, r: int, start: int, 
     f, e = g_j * inverse, h_j * inverse
     if both:
         for i in range(len(g)):
-            validation[i] -= f * h[i] + e * g[i]
-    for i in range(len(g)):
-        train[i] -= f * g[i]
+            g_i = g[i]
+            validation[i] = validation[i] - f * h[i] - e * g_i
+            train[i] -= f * g_i
+    else:
+        for i in range(len(g)):
+            train[i] -= f * g[i]
     if start <= p < stop:
         validation[p - start] = (h_j - half * f) * scale
         train[p - start] = g_j * scale
@@ -82,8 +86,10 @@ def _replay(
     log: Log, length: int, rows: Rows, slot: int, s: int, j: int, out: Floats, r: int, start: int
 ) -> None:
     """Overwrite a chunk of out[r, s] with row j as it is after `length` sweeps."""
-    stop = min(start + CHUNK, out.shape[3])
-    for side in range(out.shape[2]):
+    stop, since = min(start + CHUNK, out.shape[3]), -1
+    for t in range(length):  # its own sweep writes a row afresh
+        since = t if log.columns[t] == j and log.pivots[t, s, 0] != 0 else since
+    for side in range(out.shape[2] if since < 0 else 0):
         line = out[r, s, side, start:stop]
         for i in range(len(line)):
             line[i] = 0.0
@@ -93,7 +99,7 @@ def _replay(
                 values = rows.values[group, slot, start:stop]
                 for i in range(len(line)):
                     line[i] += times * values[i]
-    for t in range(length):
+    for t in range(max(since, 0), length):
         _advance(log, t, s, j, out, r, start, stop)
 
 
@@ -146,9 +152,8 @@ def is_worn(train: float, validation: float, train_noise: float, validation_nois
 
 
 @helper
-def watched_is_worn(state: State) -> bool:
-    edge, noise, status, watched = state
-    for s in range(len(status)):
+def watched_is_worn(edge: Floats, noise: Floats, watched: Indices) -> bool:
+    for s in range(len(noise)):
         for j in watched:
             if is_worn(edge[0, s, 0, j], edge[0, s, -1, j], noise[s, 0, j], noise[s, -1, j]):
                 return True
@@ -207,7 +212,7 @@ def replay(log: Log, length: int, rows: Rows, columns: Indices, out: Floats) -> 
 
 @Kernel
 def flush(log: Log, length: int, entries: Floats, band: int) -> None:
-    """Apply the log to `entries` (splits, sides, D, D), but for the swept rows and columns."""
+    """Apply the log to `entries` (splits, sides, D, D), on and above the diagonal."""
     n_splits, sides, width, _ = entries.shape
     bands, step = (width + band - 1) // band, n_splits * sides * width
     for task in prange(n_splits * bands):
@@ -221,10 +226,10 @@ def flush(log: Log, length: int, entries: Floats, band: int) -> None:
                     factors[side, t, i] = -line[i] * inverse
         for term in range(2 * sides - 1):  # f gᵀ, then f hᵀ and (h / a) gᵀ
             add_product(
-                width, height, length,
-                np.intp(log.rows[0, s, term % 2].ctypes.data), step,
+                width - start, height, length,
+                np.intp(log.rows[0, s, term % 2, start:].ctypes.data), step,
                 np.intp(factors[term // 2].ctypes.data), height,
-                np.intp(entries[s, min(term, 1), start].ctypes.data), width, False,
+                np.intp(entries[s, min(term, 1), start, start:].ctypes.data), width, False,
             )  # fmt: skip
 
 
@@ -238,7 +243,9 @@ def sweep_entries(log: Log, t: int, first: Indices, second: Indices, values: Flo
             inverse, g, h = log.pivots[t, s, 0], log.rows[t, s, 0], log.rows[t, s, -1]
             train, validation = values[s, 0, pair], values[s, -1, pair]
             if i == p and inverse != 0:
-                values[s, -1, pair] = (h[j] - log.pivots[t, s, 1] / 2 * (g[j] * inverse)) * abs(inverse)
+                values[s, -1, pair] = (h[j] - log.pivots[t, s, 1] / 2 * (g[j] * inverse)) * abs(
+                    inverse
+                )
                 values[s, 0, pair] = g[j] * abs(inverse)
             else:
                 values[s, -1, pair] = validation - g[i] * inverse * h[j] - g[j] * inverse * h[i]
@@ -247,13 +254,16 @@ def sweep_entries(log: Log, t: int, first: Indices, second: Indices, values: Flo
 
 @Kernel
 def place(rows: Floats, columns: Indices, entries: Floats) -> None:
-    """Write `rows` (columns, splits, sides, D) into `entries`, as rows and as columns."""
+    """Write the swept `rows` (columns, splits, sides, D) into `entries`, and make it symmetric."""
     n_splits, sides, width, _ = entries.shape
     for task in prange(n_splits * sides):
         s, side = divmod(np.intp(task), sides)
-        for i in range(width):
+        matrix = entries[s, side]
+        for top in range(0, width, MIRROR):
             for r in range(len(columns)):
-                entries[s, side, i, columns[r]] = rows[r, s, side, i]
-        for r in range(len(columns)):
-            for i in range(width):
-                entries[s, side, columns[r], i] = rows[r, s, side, i]
+                for i in range(top, min(top + MIRROR, width)):
+                    matrix[i, columns[r]] = matrix[columns[r], i] = rows[r, s, side, i]
+        for left in range(0, width, MIRROR):
+            for j in range(np.uintp(left), np.uintp(width)):
+                for i in range(np.uintp(left), min(np.uintp(left + MIRROR), j)):
+                    matrix[j, i] = matrix[i, j]

@@ -14,7 +14,7 @@ from fastdimred._engines.linear.vectors import Vectors
 from fastdimred._types import Floats, Indices, Mask
 
 FLUSH_LENGTH = 64  # sweeps that are applied to whole matrices at once, enough for BLAS's full rate
-FLUSH_BAND = 256  # rows of a matrix in one task
+FLUSH_BAND = 128  # rows of a matrix in one task
 SMALL_WIDTH = 256  # up to here, whole matrices cost less than keeping track of parts
 
 
@@ -24,7 +24,8 @@ class Tableau:
     def __init__(self, origin: Origin, blocks: Sequence[Indices] = (), capacity: int = 1) -> None:
         self.origin, self.design, self.state = origin, origin.design, origin.state()
         self.length = 0
-        self._log = self._new_log(capacity if origin.rows.whole is None else FLUSH_LENGTH)
+        whole_length = FLUSH_LENGTH * (2 if self.design.width < FLUSH_LENGTH else 1)
+        self._log = self._new_log(capacity if origin.rows.whole is None else whole_length)
         self._rows, self._mix = origin.rows, origin.mix
         self._whole: Floats | None = None
         self._blocks = blocks
@@ -68,10 +69,13 @@ class Tableau:
         """About what moving each column would gain."""
         edge, d = self.state.edge, self.design.n_features
         with np.errstate(all="ignore"):
-            coefficient = edge[1:, :, 0] / edge[0, :, 0]
-            gain = np.einsum("tsj,tsj->j", coefficient, edge[1:, :, 0])
+            watched = edge[1:, :, 0]
+            if not self.design.has_targets:  # class means, of which only the differences count
+                watched = watched - watched.mean(axis=0)
+            gain = np.einsum("tsj,tsj->j", watched / edge[0, :, 0], watched)
         gain[d:] = np.nan
-        return np.nan_to_num(gain, copy=False, nan=-1e300, posinf=-1e300, neginf=-1e300)
+        gain[~np.isfinite(gain)] = -1e300
+        return gain
 
     def _make_room(self) -> None:
         if self._rows.whole is not None and self.length >= FLUSH_LENGTH:
@@ -117,7 +121,7 @@ class Tableau:
         return (self.state.noise[:, :, columns] > WEAR * diagonal).any(axis=1)
 
     def watched_is_worn(self) -> bool:
-        return sweeps.watched_is_worn(self.state)
+        return sweeps.watched_is_worn(self.state.edge, self.state.noise, self.state.watched)
 
     def errors(self) -> Floats:
         """(splits, watched, 1): what `Trials.errors` would be for no move."""
@@ -155,7 +159,9 @@ class Tableau:
             if self._within.covers(moves):
                 return self._within.after(self._log, self.length)
         whole = self._flush()
-        return Entries(whole.reshape(*whole.shape[:2], -1), np.arange(width) * width, np.arange(width))
+        return Entries(
+            whole.reshape(*whole.shape[:2], -1), np.arange(width) * width, np.arange(width)
+        )
 
 
 class _WithinBlocks:
@@ -177,7 +183,9 @@ class _WithinBlocks:
             columns = np.concatenate(blocks[first:last])
             together = self._label[columns, None] == self._label[columns]
             parts.append(origin.among(columns)[:, :, together])
-        self._entries = Entries(np.ascontiguousarray(np.concatenate(parts, axis=2)), start, position)
+        self._entries = Entries(
+            np.ascontiguousarray(np.concatenate(parts, axis=2)), start, position
+        )
         self._length = 0
 
     def covers(self, moves: Indices) -> bool:

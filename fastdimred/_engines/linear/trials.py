@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._engines.linear.sweeps import ALIASED, CHUNK, PATCHED, State, is_worn
-from fastdimred._jit import Kernel, helper, prange
+from fastdimred._jit import Kernel, helper, inlined, prange
 from fastdimred._types import Floats, Indices, Mask
 
 RESOLUTION = 1e-14  # an error this far below the terms that made it is zero but for rounding
-RUN = 64  # consecutive moves of one task, which share the work on a common prefix
+RUN = 128  # consecutive moves of one task, which share the work on a common prefix
 
 
 class Trials(NamedTuple):
@@ -73,7 +73,7 @@ def _resolved(error: float, noise: float) -> float:
 _INVERSE, _SPREAD, _TRAIN_NOISE, _NOISE, _DOUBT = range(5)
 
 
-@helper
+@inlined
 def _extend(
     state: State, entries: Entries, s: int, move: Indices, q: int, work: Floats, pivots: Floats
 ) -> None:
@@ -105,7 +105,11 @@ def _extend(
     doubt = is_worn(a, u, train_noise, wear) or (status[s, j] == PATCHED and width > 1)
     inverse = 1 / a if live and not doubt else 0.0
     pivots[q, _INVERSE], pivots[q, _SPREAD] = inverse, u
-    pivots[q, _TRAIN_NOISE], pivots[q, _NOISE], pivots[q, _DOUBT] = train_noise, wear, live and doubt
+    pivots[q, _TRAIN_NOISE], pivots[q, _NOISE], pivots[q, _DOUBT] = (
+        train_noise,
+        wear,
+        live and doubt,
+    )
     for y in range(len(watched)):
         b, v = edge[y + 1, s, 0, j], edge[y + 1, s, -1, j]
         for r in range(q):
@@ -123,15 +127,24 @@ def try_blocks(state: State, entries: Entries, moves: Indices, trials: Trials) -
 
     A move that starts like the one before it reuses that part, so lexicographic order is fastest.
     """
+    width = moves.shape[1]
     for run in prange((len(moves) + RUN - 1) // RUN):
-        _try_run(state, entries, moves, np.intp(run) * RUN, trials)
+        work, pivots = np.empty((5, width + 1, width + len(state.watched))), np.empty((width, 5))
+        _try_run(state, entries, moves, np.intp(run) * RUN, work, pivots, trials)
 
 
 @helper
-def _try_run(state: State, entries: Entries, moves: Indices, first: int, trials: Trials) -> None:
+def _try_run(
+    state: State,
+    entries: Entries,
+    moves: Indices,
+    first: int,
+    work: Floats,
+    pivots: Floats,
+    trials: Trials,
+) -> None:
     edge, noise, status, watched = state
     last, width, n_watched = min(first + RUN, len(moves)), moves.shape[1], len(watched)
-    work, pivots = np.empty((5, width + 1, width + n_watched)), np.empty((width, 5))
     for s in range(len(status)):
         for y in range(n_watched):
             work[2, 0, y], work[3, 0, y] = edge[0, s, -1, watched[y]], noise[s, -1, watched[y]]

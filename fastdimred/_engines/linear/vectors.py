@@ -42,6 +42,8 @@ class Vectors:
         vectors, position = self.of(np.array([column]))
         pivot, shares, design = vectors[position[0]].copy(), row * inverse, self._origin.design
         shares[:, column] = np.where(inverse[:, 0] == 0, -1, -np.abs(inverse[:, 0]))
+        if not pivot.any():  # as for a class indicator, which validation rows do not show
+            return
         if design.leverage:
             weighted = pivot * design.root_weights(design.splits[0].train)
             self.leverage += weighted * (weighted * inverse[0])
@@ -57,7 +59,9 @@ class Vectors:
 
 
 @Kernel
-def _subtract(shares: Floats, columns: Indices, pivot: Floats, bounds: Indices, vectors: Floats) -> None:
+def _subtract(
+    shares: Floats, columns: Indices, pivot: Floats, bounds: Indices, vectors: Floats
+) -> None:
     """From each vector subtract shares[split, its column] · pivot."""
     for j in prange(len(vectors)):
         for s in range(len(shares)):
