@@ -17,7 +17,8 @@ if __name__ == "__main__":
         X = da.random.default_rng(0).standard_normal((1_000_000, 1000), chunks=(10_000, -1))
         y = X[:, ::20].sum(axis=1).compute() + np.random.default_rng(1).standard_normal(len(X))
         print(
-            f"X holds {X.nbytes / 1e9:.0f} GB; the workers may hold {2 * WORKER_BYTES / 1e9:.0f} GB."
+            f"X holds {X.nbytes / 1e9:.0f} GB; the workers may hold {2 * WORKER_BYTES / 1e9:.0f} "
+            "GB."
         )
         selector = SequentialFeatureSelector(LinearRegression(), n_features_to_select=50)
         for model in selector, PCA(10):

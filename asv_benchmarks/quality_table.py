@@ -37,7 +37,8 @@ if __name__ == "__main__":
         )
         ratios += [ratio] * bool(snr)
     print(
-        f"\nWith signal, test error over abess's: mean {np.mean(ratios):.2f}, worst {max(ratios):.2f}."
+        f"\nWith signal, test error over abess's: mean {np.mean(ratios):.2f}, worst "
+        f"{max(ratios):.2f}."
     )
     for model in LinearRegression(), LinearDiscriminantAnalysis():
         results = []

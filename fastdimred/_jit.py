@@ -16,6 +16,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numba
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 # Operations below which a launch (up to 50 µs) and compiling the parallel twin do not pay.
@@ -27,12 +28,16 @@ THREADED_LAPACK = 1000
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 prange: Callable[..., range] = numba.prange
+# A parallel loop counts in unsigned integers, which would compile its helpers a second time.
+signed: Callable[[Any], int] = np.intp  # type: ignore[assignment]
+# Unsigned indices spare numba its check for negative ones, so that loops vectorise.
+unsigned: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
 _thread_cap: ContextVar[int | None] = ContextVar("thread_cap", default=None)
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Only `reduction` may reorder: f * (f * x) must not overflow as (f * f) * x.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}} | options
+    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **options}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # numba found no writable cache folder

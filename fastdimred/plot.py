@@ -102,7 +102,8 @@ def _component_name(model: Any, component: int) -> str:
         raise ValueError(
             f"There is no component {component}: the model has 0 to {len(shares) - 1}."
         )
-    return f"{'PC' if hasattr(model, 'components_') else 'LD'}{component + 1} ({shares[component]:.0%})"
+    kind = "PC" if hasattr(model, "components_") else "LD"
+    return f"{kind}{component + 1} ({shares[component]:.0%})"
 
 
 def loadings(model: Any, component: int = 0, *, top: int = 20, ax: Axes | None = None) -> Axes:
@@ -126,8 +127,8 @@ def projection(
     """The rows on two components of a PCA or an LDA, coloured by class.
 
     A row is ringed if its squared Mahalanobis distance, over all components, is beyond the
-    `outliers` quantile of χ²: from the mean for PCA, and from its class's mean for LDA. A model with
-    one component is drawn against the row number.
+    `outliers` quantile of χ²: from the mean for PCA, and from its class's mean for LDA. A model
+    with one component is drawn against the row number.
     """
     points = np.asarray(host_array(model.transform(X)), float)
     labels = read_vector(y, len(points), "y")
@@ -146,7 +147,7 @@ def projection(
     for code, label in enumerate(classes):
         rows, marker = codes == code, "os^Dv"[code // palette.N % 5]
         dots = ax.scatter(
-            across[rows], up[rows], size, [palette(code % palette.N)], marker, linewidths=0
+            across[rows], up[rows], size, [palette(code % palette.N)], marker=marker, linewidths=0
         )
         entries += [(dots, _text(label))] * (labels is not None and len(classes) <= LEGEND_CLASSES)
     if outliers is not None:

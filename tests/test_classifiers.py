@@ -1,5 +1,7 @@
 """The compiled classifiers against refitted scikit-learn models."""
 
+import itertools
+
 import naive
 import numpy as np
 import pytest
@@ -42,7 +44,7 @@ WEIGHTED = "our lda", "ridge", "logistic", "balanced", "unpenalised"
 def assert_moves_are_best(selector, oracle, d, tolerance=1e-6, last=None):
     """Fold scores are the oracle's, and no other single move scores better."""
     steps = [selector.path_.start, *selector.path_]
-    for before, step in list(zip(steps, steps[1:], strict=False))[-(last or 0) :]:
+    for before, step in list(itertools.pairwise(steps))[-(last or 0) :]:
         if not step.features:
             continue
         assert_allclose(step.fold_scores, oracle(step.features), atol=tolerance)
@@ -65,8 +67,13 @@ def test_equals_refitting(name, classes, seed, data):
     weights = 1.0 + np.arange(90) % 3 if name in WEIGHTED and data.draw(st.booleans()) else None
     options = data.draw(
         st.sampled_from(
-            [{}, {"direction": "backward"}, {"plus_minus": (2, 1)}, {"features_per_step": 2}]
-            + [{"features_per_step": 2, "direction": "backward"}]
+            [
+                {},
+                {"direction": "backward"},
+                {"plus_minus": (2, 1)},
+                {"features_per_step": 2},
+                {"features_per_step": 2, "direction": "backward"},
+            ]
         )
     )
     selector = SequentialFeatureSelector(

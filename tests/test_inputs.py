@@ -49,7 +49,10 @@ def read_only(X):
 
 
 FORMS = {
-    **{dtype: lambda X, dtype=dtype: X.astype(dtype) for dtype in "i1 u1 i8 f2 f4 >f8 g O".split()},
+    **{
+        dtype: lambda X, dtype=dtype: X.astype(dtype)
+        for dtype in ["i1", "u1", "i8", "f2", "f4", ">f8", "g", "O"]
+    },
     "fortran": np.asfortranarray,
     "strided": lambda X: X.repeat(2, 0).repeat(3, 1)[::2, ::3],
     "strided fortran": lambda X: np.asfortranarray(X.repeat(2, 0))[::2],

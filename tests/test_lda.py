@@ -66,9 +66,15 @@ def test_two_classes_give_fishers_direction_and_threshold():
 def test_scikit_learns_attributes_and_methods(classes):
     X, y = naive.class_data(101, 6, classes)
     ours, theirs = LDA(store_covariance=True).fit(X, y), TheirLDA(store_covariance=True).fit(X, y)
-    for (
-        name
-    ) in "coef_ intercept_ means_ priors_ xbar_ covariance_ explained_variance_ratio_".split():
+    for name in [
+        "coef_",
+        "intercept_",
+        "means_",
+        "priors_",
+        "xbar_",
+        "covariance_",
+        "explained_variance_ratio_",
+    ]:
         assert_allclose(getattr(ours, name), getattr(theirs, name), atol=1e-10)
     for method in "decision_function", "predict", "predict_proba", "predict_log_proba":
         assert_allclose(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-10)

@@ -13,8 +13,9 @@ rng = np.random.default_rng(0)
 X = rng.normal(size=(3000, 3000))
 y = X[:, :8].sum(axis=1) + rng.normal(size=3000)
 def fit(n_jobs=None):
-    selector = fastdimred.SequentialFeatureSelector(LinearRegression(), n_features_to_select=12, n_jobs=n_jobs)
-    return [step.added for step in selector.fit(X, y).path_], fastdimred.PCA(1).fit(X[:, :99]).noise_variance_
+    selector = fastdimred.SequentialFeatureSelector(LinearRegression(), n_features_to_select=12)
+    moves = [step.added for step in selector.set_params(n_jobs=n_jobs).fit(X, y).path_]
+    return moves, fastdimred.PCA(1).fit(X[:, :99]).noise_variance_
 """
 
 
@@ -67,6 +68,7 @@ caching.CacheImpl._locator_classes = []
 with event.install_recorder("numba:compile") as compiled:
     import fastdimred
 print(len(compiled.buffer), sorted({"matplotlib", "dask", "array_api_compat"} & set(sys.modules)))
-print(fastdimred.SequentialFeatureSelector(criterion="aic").fit([[0], [1], [2], [4]], [0, 1, 2, 5]).support_)
+selector = fastdimred.SequentialFeatureSelector(criterion="aic")
+print(selector.fit([[0], [1], [2], [4]], [0, 1, 2, 5]).support_)
 """
     assert run(script).splitlines() == ["0 []", "[ True]"]

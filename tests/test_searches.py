@@ -45,7 +45,9 @@ def cases(draw, refit=False):
     seed = draw(st.integers(0, 10**6))
     rng = np.random.default_rng(seed)
     criterion = (
-        "cv" if refit else draw(st.sampled_from(["cv"] * 6 + "rss aic bic ebic cp adjr2".split()))
+        "cv"
+        if refit
+        else draw(st.sampled_from(["cv"] * 6 + ["rss", "aic", "bic", "ebic", "cp", "adjr2"]))
     )
     targets = draw(st.sampled_from([None, None, 3])) if criterion == "cv" else None
     X, y = naive.regression_data(n, d, 2, seed, draw(st.sampled_from([0, 0.7, 0.99])), 2, targets)

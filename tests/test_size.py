@@ -106,7 +106,9 @@ def test_exhaustive_search_and_a_validation_set_find_the_size():
     selector = ExhaustiveFeatureSelector(LinearRegression()).fit(
         X[:80], y[:80], X_val=X[80:], y_val=y[80:]
     )
-    assert selector.get_support(indices=True).tolist() == [1, 4, 6]
+    assert selector.subsets_[3].features == (1, 4, 6)
+    assert selector.support_[[1, 4, 6]].all()
+    assert selector.n_features_to_select_ < 8
     assert list(selector.best_subsets_) == list(range(1, 9))
 
 

@@ -209,7 +209,7 @@ def test_sparse_data_far_too_large_to_be_dense():
     stored = X.copy()
     assert Selector(LinearRegression(), n_features_to_select=3).fit(X, y).support_[-3:].all()
     assert abs(PCA(3).fit(X).components_[:, -3:]).max(axis=1).min() > 0.5
-    assert (X != stored).nnz == 0
+    assert (stored != X).nnz == 0
 
 
 class Passes(Callback):

@@ -24,6 +24,11 @@ X = np.random.default_rng(0).standard_normal((1000, 101))
 X, y = X[:, 1:].copy(), X[:, :11].sum(axis=1)
 """,
 )
+EMPTY_CACHE = """
+import os, tempfile
+cache = tempfile.TemporaryDirectory()
+os.environ["NUMBA_CACHE_DIR"] = cache.name
+"""
 
 
 class Forward(_Fit):
@@ -109,8 +114,7 @@ class Start:
     timeout = 300
 
     def timeraw_empty_cache(self):
-        empty = "import os, tempfile\ncache = tempfile.TemporaryDirectory()\nos.environ['NUMBA_CACHE_DIR'] = cache.name"
-        return COLD_START[0], empty + COLD_START[1]
+        return COLD_START[0], EMPTY_CACHE + COLD_START[1]
 
     def timeraw_warm_cache(self):
         return COLD_START

@@ -30,7 +30,7 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
     if hasattr(type(X), "columns") and hasattr(type(X), "dtypes"):
         X = _from_frame(X, name)
     elif isinstance(X, np.ma.MaskedArray):
-        X = X.astype(float).filled(np.nan) if np.ma.is_masked(X) else X.data
+        X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X.data
     values = X if isinstance(X, np.ndarray) else np.asarray(X)
     if values.ndim == 2 and values.dtype.kind in "OUSTmM":
         source = np.asarray(X, dtype=object) if isinstance(X, list | tuple) else values
@@ -68,7 +68,7 @@ def _holds_numbers(column: Array) -> bool:
 
 def _from_frame(frame: Any, name: str) -> Array:
     if not hasattr(frame, "iloc"):  # polars
-        types = list(map(type, frame.dtypes))
+        types: list[Any] = list(map(type, frame.dtypes))
         if unusable := {t for t in set(types) if not (t.is_numeric() or t.__name__ == "Boolean")}:
             raise _not_numeric(
                 name, [j for j, t in enumerate(types) if t in unusable], frame.columns
@@ -92,9 +92,9 @@ def _numeric_series(series: Any) -> bool:
 def _not_numeric(name: str, columns: Any, names: Any) -> ValueError:
     first = repr(names[int(columns[0])]) if names is not None else "'colour'"
     return ValueError(
-        f"{name} has text, categories or dates in {describe_columns(columns, names)}, where numbers "
-        "are needed. Drop or convert them. To select a categorical column as one unit, dummy-code "
-        f"it as a group:\n    dummies = pandas.get_dummies(X[{first}], prefix={first})\n"
+        f"{name} has text, categories or dates in {describe_columns(columns, names)}, where "
+        "numbers are needed. Drop or convert them. To select a categorical column as one unit, "
+        f"dummy-code it as a group:\n    dummies = pandas.get_dummies(X[{first}], prefix={first})\n"
         f"    X = X.drop(columns={first}).join(dummies)\n"
         f"    feature_groups={{{first}: list(dummies.columns)}}"
     )
@@ -141,7 +141,8 @@ def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
     if array.ndim == 0 or len(array) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {of} has {n_rows:,} rows "
-            f"but {name} has {len(array) if array.ndim else 'a single value'}. Give one for each row."
+            f"but {name} has {len(array) if array.ndim else 'a single value'}. Give one for each "
+            "row."
         )
     return array
 
@@ -218,7 +219,8 @@ def join_classes(known: Array, new: Array) -> Array:
 def check_several_classes(classes: Array) -> None:
     if len(classes) < 2:
         raise ValueError(
-            f"y has only one class, {classes.tolist()[0]!r}; telling classes apart needs at least two."
+            f"y has only one class, {classes.tolist()[0]!r}; telling classes apart needs at least "
+            "two."
         )
 
 

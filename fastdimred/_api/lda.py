@@ -120,7 +120,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         if estimator is not None:
             if groups.weights is not None or not (matrix.local and matrix.dense):
                 raise ValueError("covariance_estimator needs a NumPy array, and no sample_weight.")
-            within = discriminant.estimated_scatter(matrix, groups, clone(estimator))
+            within = discriminant.estimated_scatter(matrix, groups, clone(estimator, safe=False))
         elif automatic:
             regularisation, within = discriminant.automatic_shrinkage(matrix, groups, not wide)
             within[np.diag_indices(len(within))] += regularisation.added[: len(within)]
@@ -143,8 +143,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         """
         if self.shrinkage == "auto" or self.covariance_estimator is not None:
             raise ValueError(
-                "partial_fit keeps only moments, but shrinkage='auto' and covariance_estimator need "
-                "the rows. Give shrinkage a number, or use fit."
+                "partial_fit keeps only moments, but shrinkage='auto' and covariance_estimator "
+                "need the rows. Give shrinkage a number, or use fit."
             )
         model, first = working_copy(self, keep=True), not hasattr(self, "n_features_in_")
         if not first and not hasattr(self, "_moments"):
@@ -166,7 +166,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             total = moments(matrix, groups)
             if not first:
                 places = model.classes_.searchsorted(self.classes_)
-                total = Moments(*self._moments).spread(places, groups.count).merge(total)
+                total = Moments(*self._moments).spread(places, groups.size).merge(total)
             model._moments = total[:]
             if np.count_nonzero(total.weights) > 1 and _can_pool(total.weights, False):
                 priors = model._check_against_classes(total.weights)
@@ -236,8 +236,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         self, classes: Moments, priors: Floats, whitened: Whitened, dtype: np.dtype
     ) -> None:
         divisor, squares = self._divisor(classes), discriminant.total_squares(classes)
-        count = min(np.count_nonzero(classes.weights) - 1, len(squares))
-        slopes, directions, values = discriminant.discriminants(whitened, priors, int(count))
+        count = min(int(np.count_nonzero(classes.weights)) - 1, len(squares))
+        slopes, directions, values = discriminant.discriminants(whitened, priors, count)
         centre = Centre.of(
             classes.origin, priors @ classes.offsets, squares / classes.weights.sum()
         )
@@ -249,7 +249,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             self.fisher_direction_ = (-slopes[0] / divisor).astype(dtype)
             self.fisher_threshold_ = float(bias[0] - slopes[0] @ mean) / divisor
         else:
-            vars(self).pop("fisher_direction_", None), vars(self).pop("fisher_threshold_", None)
+            for name in "fisher_direction_", "fisher_threshold_":  # a later batch brought a class
+                self.__dict__.pop(name, None)
         spread = np.sqrt(np.where(squares > 0, squares, 1))  # so that units do not choose the signs
         self.scalings_ = (fix_signs(directions * spread) / spread * np.sqrt(divisor)).T.astype(
             dtype

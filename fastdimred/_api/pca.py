@@ -141,8 +141,8 @@ class PCA(Extractor):
         return self
 
     def _read(self, X: Any, sample_weight: Any, first: bool) -> tuple[Storage, Floats | None, Any]:
-        size = self.n_components
-        fraction = options.is_number(size) and not isinstance(size, Integral) and 0 < size < 1  # type: ignore[operator]
+        size: Any = self.n_components
+        fraction = options.is_number(size) and not isinstance(size, Integral) and 0 < size < 1
         valid = size is None or size == "mle" or options.is_count(size, 0) or fraction
         options.require(valid, "n_components", size, "a count, a fraction in (0, 1), 'mle' or None")
         options.require_flags(self, "whiten", "standardize")
@@ -157,7 +157,8 @@ class PCA(Extractor):
         return int(self.n_components) if isinstance(self.n_components, Integral) else most
 
     def _publish(self, total: Moments, spectrum: Spectrum, n_rows: int, dtype: np.dtype) -> None:
-        weight, size = float(total.weights[0]), self.n_components
+        weight = float(total.weights[0])
+        size: Any = self.n_components
         divisor, whole = principal.scales(total, self.standardize), spectrum.leading(0).rest
         count = self._count(len(spectrum.values))
         if size == "mle":

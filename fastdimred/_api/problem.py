@@ -31,8 +31,8 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     if not get_config()["enable_metadata_routing"]:
         if params:
             raise ValueError(
-                f"Passing {sorted(params)} to fit is only supported if enable_metadata_routing=True, "
-                "which you can set using sklearn.set_config."
+                f"Passing {sorted(params)} to fit is only supported if "
+                "enable_metadata_routing=True, which you can set using sklearn.set_config."
             )
         return Metadata(sample_weight, groups, {}, None)
     plain = {"sample_weight": sample_weight, "groups": groups}

@@ -104,7 +104,7 @@ def scatter_matrices(
         return deviations.T @ deviations
 
     within, by_samples = found.scatter.sum(axis=0), between(found.weights)
-    chosen = by_samples if grand_mean == "samples" else between(1.0 * (found.weights > 0))
+    chosen = by_samples if grand_mean == "samples" else between(np.sign(found.weights))
     return Scatter(
         within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means
     )

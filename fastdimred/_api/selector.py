@@ -146,8 +146,8 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             raise ValueError("X_val replaces cv: give one or the other.")
         if criterion != "cv" and (has_X_val or own_cv or self.scoring is not None):
             raise ValueError(
-                f"criterion={criterion!r} scores the training rows, so it has no use for scoring, cv "
-                "or X_val. Leave them out, or use criterion='cv'."
+                f"criterion={criterion!r} scores the training rows, so it has no use for scoring, "
+                "cv or X_val. Leave them out, or use criterion='cv'."
             )
 
     def _check_criterion(self, problem: Problem, space: Space, chooses_size: bool) -> None:
@@ -155,8 +155,8 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         rows = len(problem.validation.splits[0].train)
         if criterion == "cp" and d + 1 >= rows:
             raise ValueError(
-                f"criterion='cp' takes the noise from the model with all {d:,} features, which needs "
-                f"more rows than n_samples={rows}. Use criterion='ebic'."
+                f"criterion='cp' takes the noise from the model with all {d:,} features, which "
+                f"needs more rows than n_samples={rows}. Use criterion='ebic'."
             )
         if (
             criterion in PENALISED
@@ -164,14 +164,14 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             and weights.sum() < min(rows, d + 2) - 1e-6
         ):
             raise ValueError(
-                f"criterion={criterion!r} counts sample_weight as frequencies, but they sum to only "
-                f"{weights.sum():.3g}. Scale them to sum to the number of observations."
+                f"criterion={criterion!r} counts sample_weight as frequencies, but they sum to "
+                f"only {weights.sum():.3g}. Scale them to sum to the number of observations."
             )
         wide = chooses_size and (~space.excluded)[space.unit_of].sum() + 1 >= rows
         if wide and criterion in PENALISED and criterion != "ebic":
             raise ValueError(
-                f"With {d:,} features and n_samples={n}, criterion={criterion!r} improves until the "
-                "fit is exact. Use criterion='ebic', or give n_features_to_select."
+                f"With {d:,} features and n_samples={n}, criterion={criterion!r} improves until "
+                "the fit is exact. Use criterion='ebic', or give n_features_to_select."
             )
 
     def _subset_limit(self, model: Model) -> float:
@@ -213,8 +213,8 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self._publish(search, walk, size)
         if size < search.low:
             warnings.warn(
-                f"Selected {size} features, not {search.low}: that is the rank of the training rows. "
-                "Every other column is constant, or a linear combination of these.",
+                f"Selected {size} features, not {search.low}: that is the rank of the training "
+                "rows. Every other column is constant, or a linear combination of these.",
                 stacklevel=3,
             )
         elif size == 0:

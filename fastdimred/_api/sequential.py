@@ -147,7 +147,8 @@ class SequentialFeatureSelector(Selector):
             require(valid, "plus_minus", pair, "a pair of counts (l, r) with l > r")
         if (self.direction == "both") + self.floating + (pair is not None) > 1:
             raise ValueError(
-                "direction='both', floating=True and plus_minus are three ways to backtrack: choose one."
+                "direction='both', floating=True and plus_minus are three ways to backtrack: "
+                "choose one."
             )
 
     def _space(self, columns: options.Columns) -> Space:
@@ -186,9 +187,9 @@ class SequentialFeatureSelector(Selector):
         count, limit = search.largest_round(available - included), self._subset_limit(model)
         if count > limit:
             raise ValueError(
-                f"features_per_step={search.step} would score {describe_count(count)} tuples in one "
-                f"move, above max_subsets={limit:,.0f}. Lower features_per_step, screen the features "
-                "first, use floating=True, or raise max_subsets."
+                f"features_per_step={search.step} would score {describe_count(count)} tuples in "
+                f"one move, above max_subsets={limit:,.0f}. Lower features_per_step, screen the "
+                "features first, use floating=True, or raise max_subsets."
             )
         if self.direction != "forward" and isinstance(model, LeastSquares) and not model.alpha:
             _check_enough_rows(space, problem, model.intercept, nested)
@@ -201,7 +202,7 @@ def _check_enough_rows(space: Space, problem: Problem, intercept: bool, nested: 
     rows = min(len(split.train) - v.leave_one_out for v in validations for split in v.splits)
     if columns + intercept > rows:
         raise ValueError(
-            f"Least squares cannot start from {columns:,} features with only {rows:,} training rows "
-            f"(n_samples={problem.job.X.shape[0]}): the fit is not unique. Use Ridge, or "
+            f"Least squares cannot start from {columns:,} features with only {rows:,} training "
+            f"rows (n_samples={problem.job.X.shape[0]}): the fit is not unique. Use Ridge, or "
             "direction='forward'."
         )

@@ -51,8 +51,8 @@ def choose_size(
     if verdict.significant:
         return verdict.size
     warnings.warn(
-        "The data show no signal: under nested validation no subset beat the model without features "
-        f"by more than noise. Keeping {low} feature{'s' * (low > 1)}.",
+        "The data show no signal: under nested validation no subset beat the model without "
+        f"features by more than noise. Keeping {low} feature{'s' * (low > 1)}.",
         stacklevel=4,
     )
     return low
@@ -68,7 +68,9 @@ def _extended_bic_size(walk: Walk, sizes: list[int], problem: Problem, model: Mo
     engine = model.engines(fits, [Validation([Split(rows, rows[:0])])])[0]()
     scores, count = {0: engine.fold_scores()[0]}, 0
     at = {walk.records[size].position: size for size in sizes}
-    for position, (added, removed, *_) in enumerate([(path.start.features, ()), *path.moves], -1):
+    for position, (added, removed) in enumerate(
+        [(path.start.features, ()), *(move[:2] for move in path.moves)], -1
+    ):
         engine.apply(used.searchsorted(np.array(added + removed, np.intp)))
         count += len(added) - len(removed)
         if position in at:

@@ -106,8 +106,8 @@ def check_fold_sizes(validation: Validation) -> None:
     sizes = [len(split.validation) for split in validation.splits]
     if sum(sizes) == 1 or (min(sizes) == 1 and not validation.pooled):
         raise ValueError(
-            f"Too few rows for {len(sizes)} folds: R² is undefined on a validation fold of one row. "
-            "Use fewer folds, cv=LeaveOneOut(), or scoring='neg_mean_squared_error'."
+            f"Too few rows for {len(sizes)} folds: R² is undefined on a validation fold of one "
+            "row. Use fewer folds, cv=LeaveOneOut(), or scoring='neg_mean_squared_error'."
         )
 
 

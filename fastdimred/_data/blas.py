@@ -3,21 +3,26 @@
 Matrices are addresses with a leading dimension, in BLAS's column-major terms.
 """
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from fastdimred._jit import allocating_helper
+from fastdimred._jit import allocating_helper, reduction
+from fastdimred._types import Floats
 
 _PLAIN, _TRANSPOSED, _LOWER = ord("N"), ord("T"), ord("L")
 
 
-def _routine(name: str, n_arguments: int) -> types.ExternalFunction:
+def _routine(name: str, n_arguments: int) -> Callable[..., None]:
     # Linked by name, since a kernel that holds an address cannot be cached.
     symbol = f"fastdimred_{name}"
     add_symbol(symbol, get_cython_function_address("scipy.linalg.cython_blas", name))
-    return types.ExternalFunction(symbol, types.void(*[types.intp] * n_arguments))
+    routine: Any = types.ExternalFunction(symbol, types.void(*[types.intp] * n_arguments))
+    return routine
 
 
 _dgemm, _dsyrk = _routine("dgemm", 13), _routine("dsyrk", 10)
@@ -45,3 +50,12 @@ def add_product(
     else:
         _dgemm(f, f + 1, w, w + 4, w + 8, one, a, w + 12, b, w + 16, one, c, w + 20)
     return words[0] + flags[0] + int(unit[0])  # a last use, or numba frees them before the call
+
+
+@reduction
+def dot(first: Floats, second: Floats) -> float:
+    """For short vectors, where calling BLAS would cost more than the sum."""
+    total = 0.0
+    for i in range(len(first)):
+        total += first[i] * second[i]
+    return total

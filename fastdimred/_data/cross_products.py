@@ -76,7 +76,7 @@ class CrossProducts:
     """The squares, and a cache of the cross-products, of [X − shift, extra] by row group."""
 
     def __init__(self, matrix: Matrix, request: Request, expected_columns: int) -> None:
-        (n, d), n_groups = matrix.shape, request.groups.count
+        (n, d), n_groups = matrix.shape, request.groups.size
         width = d + len(request.extra)
         batch = matrix.fetch_size(expected_columns)
         passes = 0.5 + 1.5 * expected_columns / batch

@@ -8,17 +8,21 @@ from fastdimred._data.matrix import Block, Matrix, Request
 from fastdimred._types import Floats
 
 
+def upper_factor(values: Floats) -> Floats:
+    return np.asarray(np.linalg.qr(values, mode="r"))
+
+
 def triangular_factor(block: Block, values: Any) -> Floats:
     """R with RᵀR = valuesᵀ · values, for values that are where the block is."""
     if block.xp is np:
-        return np.linalg.qr(values, mode="r")
+        return upper_factor(values)
     return block.fetch(block.xp.linalg.qr(values)[1])
 
 
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """A factor of both; it is made triangular again only when that shortens it enough to pay."""
     both = np.vstack([first, second])
-    return both if len(both) <= 4 * both.shape[1] else np.linalg.qr(both, mode="r")
+    return both if len(both) <= 4 * both.shape[1] else upper_factor(both)
 
 
 def group_factors(matrix: Matrix, request: Request) -> list[Floats]:

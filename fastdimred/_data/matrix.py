@@ -58,7 +58,7 @@ class Matrix(ABC):
         merge: Callable[[Summary, Summary], Summary],
         part: Callable[[int, int], Any],
     ) -> Summary:
-        """Merge `summarise(block, part(start, stop))` over blocks of rows, where they are stored."""
+        """Merge `summarise(block, part(start, stop))` over blocks of rows, where they lie."""
 
     @abstractmethod
     def take(self, columns: Indices) -> "Matrix":
@@ -117,7 +117,7 @@ class Storage(Matrix):
 
     @abstractmethod
     def map_rows(self, function: Callable[["Block"], Any], like: Array) -> Any:
-        """Stack `function(block)`, whose rows are `like` this, in the storage's own kind of array."""
+        """Stack `function(block)`, whose rows are `like` this, in this kind of array."""
 
     @abstractmethod
     def take_rows(self, rows: Indices) -> "Storage":

@@ -69,9 +69,9 @@ def moments(X: Storage, groups: RowGroups, pooled: bool = True, scatter: bool = 
 def _block_moments(block: Block, job: tuple[RowGroups, bool, bool]) -> Moments:
     groups, pooled, scatter = job
     n, origin = block.shape[0], block.typical_row()
-    shifts, weights = np.tile(origin, (groups.count, 1)), groups.totals(n)
-    if groups.count > 1:  # a row of each group
-        sample = np.arange(0, n, max(n // (SAMPLE_PER_GROUP * groups.count), 1))
+    shifts, weights = np.tile(origin, (groups.size, 1)), groups.totals(n)
+    if groups.size > 1:  # a row of each group
+        sample = np.arange(0, n, max(n // (SAMPLE_PER_GROUP * groups.size), 1))
         found, first = np.unique(groups.labels[0, sample], return_index=True)
         shifts[found] = block.cheap_shift(block.rows(sample[first]))
     picked = None if scatter else np.empty(0, np.intp)

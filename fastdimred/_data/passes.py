@@ -33,16 +33,16 @@ def products(values: Array, request: Request) -> Products:
     source = _source(values, request)
     columns = np.arange(values.shape[1] + len(request.extra))
     picked = columns if request.picked is None else request.picked
-    shape = 1 if request.pooled else groups.count, len(picked), len(columns)
+    shape = 1 if request.pooled else groups.size, len(picked), len(columns)
     work = 2.0 * n * max(len(groups.labels), 1) * len(columns) * (len(picked) + 8)
     # Lanes depend on the shape alone, so sums round alike for any number of threads.
     affordable = max(LANE_VALUES, n * len(columns) // 16) // max(int(np.prod(shape)), 1)
     lanes = int(max(min(MAX_LANES, affordable, work // LANE_WORK, n // 1024), 1))
     lanes = 1 << lanes.bit_length() - 1
-    tiling = _tiling(n, shape, groups.count, lanes, source.column_step <= source.row_step)
+    tiling = _tiling(n, shape, groups.size, lanes, source.column_step <= source.row_step)
 
     cross = np.zeros((lanes, *shape))
-    sums, squares = np.zeros((2, lanes * request.totals, groups.count, len(columns)))
+    sums, squares = np.zeros((2, lanes * request.totals, groups.size, len(columns)))
     arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
     tiles.accumulate(*arguments, work=work)
     total = cross[0] if lanes == 1 else cross.sum(axis=0)
@@ -116,7 +116,7 @@ def suits_bytes(values: Array, request: Request) -> bool:
 
 def byte_products(values: Array, request: Request) -> Products:
     """Every number on the way is an integer that its type holds exactly."""
-    (n, d), count = values.shape, request.groups.count
+    (n, d), count = values.shape, request.groups.size
     middle, members = np.float32(128 * (values.dtype.kind == "u")), request.groups.members(n)
     outputs = 1 if request.pooled else count
 

@@ -15,8 +15,8 @@ def products(block: Block, request: Request, step: int) -> Products:
     picked = None if request.picked is None else send(request.picked)
     shape = (width if request.picked is None else len(request.picked)), width
     where = {"dtype": xp.float64, "device": shifts.device}
-    cross = xp.zeros((1 if request.pooled else groups.count, *shape), **where)
-    totals = xp.zeros((2, groups.count, width), **where)
+    cross = xp.zeros((1 if request.pooled else groups.size, *shape), **where)
+    totals = xp.zeros((2, groups.size, width), **where)
     with np.errstate(all="ignore"):  # the caller finds NaN and overflow in the totals
         for start in range(0, n, step):
             stop = min(start + step, n)

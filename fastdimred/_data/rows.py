@@ -19,7 +19,7 @@ class RowGroups(NamedTuple):
     """Weighted groups of rows. Each layer of `labels` puts a row in one group."""
 
     labels: Array  # (layers, n) int32; with no layers, all rows form one group
-    count: int
+    size: int  # the number of groups
     weights: Floats | None = None
 
     @classmethod
@@ -33,13 +33,13 @@ class RowGroups(NamedTuple):
     def between(self, start: int, stop: int) -> "RowGroups":
         """The same groups, for a block of consecutive rows."""
         weights = None if self.weights is None else self.weights[start:stop]
-        return RowGroups(np.ascontiguousarray(self.labels[:, start:stop]), self.count, weights)
+        return RowGroups(np.ascontiguousarray(self.labels[:, start:stop]), self.size, weights)
 
     def totals(self, n_rows: int) -> Floats:
         """The weight of each group."""
         if not len(self.labels):
             return np.array([float(n_rows if self.weights is None else self.weights.sum())])
-        return np.sum([np.bincount(row, self.weights, self.count) for row in self.labels], 0, float)
+        return np.sum([np.bincount(row, self.weights, self.size) for row in self.labels], 0, float)
 
     def members(self, n_rows: int) -> list[Indices]:
         """The rows of each group."""
@@ -47,7 +47,7 @@ class RowGroups(NamedTuple):
             return [np.arange(n_rows)]
         labels = self.labels.ravel()
         order = np.argsort(labels, kind="stable")
-        bounds = np.searchsorted(labels[order], np.arange(self.count))
+        bounds = np.searchsorted(labels[order], np.arange(self.size))
         return np.split(order % n_rows, bounds)[1:]
 
 

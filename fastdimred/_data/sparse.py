@@ -102,7 +102,7 @@ class Sparse(HostBlock):
         if self._groups is None or self._groups[0] is not groups or self._groups[1] is not shifts:
             parts = []
             for group, rows in enumerate(groups.members(self.shape[0])):
-                values = self._by_rows if groups.count == 1 else self._by_rows[rows]
+                values = self._by_rows if groups.size == 1 else self._by_rows[rows]
                 values = _subtract(values, shifts[group % len(shifts)])
                 if groups.weights is not None:
                     values = sparse.diags_array(np.sqrt(groups.weights[rows])) @ values
@@ -115,8 +115,8 @@ class Sparse(HostBlock):
         width = d + len(request.extra)
         picked = np.arange(width) if request.picked is None else request.picked
         stored = picked[picked < d]
-        cross = np.zeros((1 if request.pooled else groups.count, len(picked), width))
-        sums, squares = np.zeros((2, groups.count, width))
+        cross = np.zeros((1 if request.pooled else groups.size, len(picked), width))
+        sums, squares = np.zeros((2, groups.size, width))
         for group, (rows, values, columns) in enumerate(self._by_group(groups, request.shift)):
             roots = np.ones(len(rows)) if groups.weights is None else np.sqrt(groups.weights[rows])
             extra, out = request.extra[:, rows] * roots, cross[group % len(cross)]

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.blas import add_product
-from fastdimred._jit import Kernel, helper, prange, reduction
+from fastdimred._jit import Kernel, helper, prange, reduction, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 
@@ -44,28 +44,27 @@ def _load(source: Source, group: int, rows: Indices, columns: Indices, tile: Flo
         first = columns[0]
         run = column_step == 1 and stored > 0 and columns[stored - 1] - first == stored - 1
         for i in range(height):
-            # Unsigned indices spare numba its check for negative ones, so that the loops vectorise.
-            at, to = np.uintp(rows[i] * row_step), np.uintp(i * width)
+            at, to = unsigned(rows[i] * row_step), unsigned(i * width)
             if run:
-                for j in range(np.uintp(stored)):
-                    column = np.uintp(first) + j
+                for j in range(unsigned(stored)):
+                    column = unsigned(first) + j
                     tile[to + j] = values[at + column] - shift[column]
             else:
-                for j in range(np.uintp(stored)):
-                    column = np.uintp(columns[j])
-                    tile[to + j] = values[at + column * np.uintp(column_step)] - shift[column]
+                for j in range(unsigned(stored)):
+                    column = unsigned(columns[j])
+                    tile[to + j] = values[at + column * unsigned(column_step)] - shift[column]
     else:
         run = row_step == 1 and rows[height - 1] - rows[0] == height - 1
         for c in range(stored):
-            at, to = np.uintp(columns[c] * column_step), np.uintp(c * height)
+            at, to = unsigned(columns[c] * column_step), unsigned(c * height)
             offset = shift[columns[c]]
             if run:
-                at += np.uintp(rows[0])
-                for j in range(np.uintp(height)):
+                at += unsigned(rows[0])
+                for j in range(unsigned(height)):
                     tile[to + j] = values[at + j] - offset
             else:
-                for j in range(np.uintp(height)):
-                    tile[to + j] = values[at + np.uintp(rows[j] * row_step)] - offset
+                for j in range(unsigned(height)):
+                    tile[to + j] = values[at + unsigned(rows[j] * row_step)] - offset
     down, across = (width, 1) if by_rows else (1, height)
     for c in range(stored, width):
         for i in range(height):

@@ -96,7 +96,7 @@ class Engine(ABC):
         self.job = job
         name = job.scoring if job.criterion == "cv" else job.criterion
         loss = callable(name) or (name or "").startswith(("neg_", "rss", "wilks", "trace"))
-        # Rounding error grows with the distance from a perfect score, or for AIC and its kind with n.
+        # Rounding error grows with the distance from a perfect score; for AIC and its kind, with n.
         counts = name in ("aic", "bic", "ebic", "cp")
         self.rounding = partial(rounding, perfect=float(not loss), least=counts * job.X.shape[0])
 

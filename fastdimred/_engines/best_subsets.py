@@ -5,6 +5,7 @@ from math import comb
 import numpy as np
 from scipy.linalg import lapack
 
+from fastdimred._data.factors import upper_factor
 from fastdimred._engines import branch_and_bound
 from fastdimred._engines.base import SubsetRequest
 from fastdimred._engines.criteria import Criterion
@@ -115,4 +116,4 @@ def _orthogonal(factorisation: Factorisation, units: list[Indices]) -> tuple[Flo
     everything = factorisation.orthogonal(np.concatenate([subset, columns]))
     aliased = bool((everything.state(columns).status != SWEPT).any())
     tiny = 10 * aliased * rounding[np.cumsum([0, *map(len, units[:-1])])]
-    return np.linalg.qr(residuals.T, mode="r"), tiny, aliased
+    return upper_factor(residuals.T), tiny, aliased

@@ -1,8 +1,8 @@
 """The best subsets by RSS, without visiting most of them (Hofmann, Gatu and Kontoghiorghes, 2007).
 
 A node is an ordered list of units, of which the first few are fixed, with the triangular factor of
-the others and the target. It gives the RSS of every leading subset at once. Child j drops unit j and
-fixes those before it. No subset fits better than the node's own, which is the bound.
+the others and the target. It gives the RSS of every leading subset at once. Child j drops unit j
+and fixes those before it. No subset fits better than the node's own, which is the bound.
 
 Two things sharpen it. Dropping a unit raises the RSS by at least what any one of its columns would.
 And with P = (XᵀX)⁻¹ at the root, and λ the greatest eigenvalue of its correlation matrix, dropping
@@ -13,8 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data.blas import dot
 from fastdimred._engines.base import SubsetRequest
-from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction
+from fastdimred._jit import Kernel, allocating_helper, helper, prange, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 TASKS = 64  # subtrees in a round; they share what they found between rounds
@@ -239,15 +240,15 @@ def _reduce(
     """
     height, width = bottom - top, right - left
     for row in range(height):
-        for column in range(np.uintp(max(row - band, 0)), np.uintp(width)):
-            out[np.uintp(row), column] = source[np.uintp(top + row), np.uintp(left) + column]
-    for i in range(np.uintp(width)):
-        for row in range(i + np.uintp(1), np.uintp(min(np.intp(i) + band + 1, height))):
+        for column in range(unsigned(max(row - band, 0)), unsigned(width)):
+            out[unsigned(row), column] = source[unsigned(top + row), unsigned(left) + column]
+    for i in range(unsigned(width)):
+        for row in range(i + unsigned(1), unsigned(min(np.intp(i) + band + 1, height))):
             a, b = out[i, i], out[row, i]
             if b != 0:
                 length = np.sqrt(a * a + b * b)
                 cos, sin = a / length, b / length
-                for column in range(i, np.uintp(width)):
+                for column in range(i, unsigned(width)):
                     a, b = out[i, column], out[row, column]
                     out[i, column], out[row, column] = cos * a + sin * b, cos * b - sin * a
 
@@ -263,9 +264,7 @@ def _measure(
         rises[0, i] = rises[1, i] = 0.0
         for offset in range(edge[i + 1] - edge[i] - 1, -1, -1):
             k = edge[i] - edge[fixed] + offset
-            row[k] = (factor[k, width] - _dot(factor[k, k + 1 : width], row[k + 1 :])) / factor[
-                k, k
-            ]
+            row[k] = (factor[k, width] - dot(factor[k, k + 1 : width], row[k + 1 :])) / factor[k, k]
             if sound:
                 rises[1, i] += (
                     row[k] ** 2 * problem.firmness[problem.starts[level[_UNITS + i]] + offset]
@@ -277,10 +276,10 @@ def _measure(
             for k in range(column, width + 1):  # solve for this row of the inverse
                 row[k] = 1.0 if k == column else 0.0
             variance = 0.0
-            for k in range(np.uintp(column), np.uintp(width)):
+            for k in range(unsigned(column), unsigned(width)):
                 entry = row[k] / factor[k, k]
                 variance += entry * entry
-                for later in range(k + np.uintp(1), np.uintp(width + 1)):
+                for later in range(k + unsigned(1), unsigned(width + 1)):
                     row[later] -= entry * factor[k, later]
             rise = row[width] ** 2 / variance * (1 - 1e-6)
             rises[0, i] = max(rises[0, i], rise if rise < np.inf else 0.0)
@@ -294,14 +293,6 @@ def _measure(
             ):  # near an aliased column they still order, but bound nothing
                 rises[0, other] *= 1e-30
             break
-
-
-@reduction
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @helper

@@ -42,7 +42,7 @@ class Criterion(NamedTuple):
         return value
 
     def as_linear(self, rank: Array) -> tuple[Floats, Floats]:
-        """For one target: `times` and `plus` such that RSS · times + plus ranks as the criterion."""
+        """For one target: `times` and `plus`, so that RSS · times + plus ranks as the criterion."""
         n, ones = self.n_rows, np.ones((1, len(rank)))
         if self.name in ("rss", "cp"):
             return ones[0], 2 * rank * self.variance[0] * (self.name == "cp")

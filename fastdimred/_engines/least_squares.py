@@ -193,7 +193,7 @@ class _Residuals(FactorisedEngine):
         if not np.isin(positions, self._lone_rows).all():
             self._lone_rows = np.union1d(self._lone_rows, positions)
             rows = self.factorisation.design.splits[0].train
-            splits = [leave_out(rows, position) for position in self._lone_rows]
+            splits = [leave_out(rows, position) for position in self._lone_rows.tolist()]
             self._lone = self.model.factorisations(self.job, [Validation(splits)], 1, True)[0]()
             self._lone.apply(self.factorisation.subset)
 

@@ -92,7 +92,7 @@ class LogisticEngine(ClassificationEngine):
         self.apply(self._selected)
 
     def _gather(self, moves: Indices) -> tuple[Floats, Indices, Indices]:
-        """The values and the columns that the moves need, and the moves as positions in the values."""
+        """The values and the columns that the moves need, and the moves as positions in them."""
         columns = np.concatenate([self._selected, np.setdiff1d(moves, self._selected)])
         position = np.empty(self.job.X.shape[1], np.intp)
         position[columns] = len(self._ones) + np.arange(len(columns))

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction
+from fastdimred._data.blas import dot
+from fastdimred._jit import Kernel, allocating_helper, helper, prange
 from fastdimred._types import Floats, Indices
 
 # Newton stops when the objective would fall by less than this share of the weight. The last step is
@@ -20,7 +21,7 @@ REUSE = 0.02
 
 
 class Fit(NamedTuple):
-    """One split, and the current subset's fit on it. Column 0 is the intercept's, if there is one."""
+    """One split, and the current subset's fit on it. Any intercept is column 0."""
 
     train: Floats  # (columns, rows): the subset's columns, then those that moves would add
     held_out: Floats
@@ -31,14 +32,6 @@ class Fit(NamedTuple):
     logits: Floats  # (L, rows)
     probabilities: Floats
     hessian: Floats  # (subset's columns · L,) * 2
-
-
-@reduction
-def _dot(first: Floats, second: Floats) -> float:
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total
 
 
 @helper
@@ -103,7 +96,7 @@ def _hessian(fit: Fit, columns: Indices, known: int, probabilities: Floats, out:
                 for i in range(n):
                     scaled[i] = curvature[i] * line[i]
                 for r in range(q + 1):
-                    entry = _dot(scaled, fit.train[columns[r]])
+                    entry = dot(scaled, fit.train[columns[r]])
                     if q == r and c == other:
                         entry += fit.penalty[columns[q]]
                     out[q * n_logits + c, r * n_logits + other] = entry
@@ -112,10 +105,10 @@ def _hessian(fit: Fit, columns: Indices, known: int, probabilities: Floats, out:
 
 @helper
 def _factorise(matrix: Floats) -> None:
-    """Cholesky in place, storing 1 / pivot. A flat direction gets 0, so that steps leave it alone."""
+    """Cholesky in place, storing 1 / pivot. A flat direction gets 0, and so never moves."""
     for i in range(len(matrix)):
         for j in range(i + 1):
-            rest = matrix[i, j] - _dot(matrix[i, :j], matrix[j, :j])
+            rest = matrix[i, j] - dot(matrix[i, :j], matrix[j, :j])
             if j < i:
                 matrix[i, j] = rest * matrix[j, j]
             else:
@@ -126,8 +119,8 @@ def _factorise(matrix: Floats) -> None:
 def _solve(factor: Floats, vector: Floats) -> float:
     """Overwrite `vector` g with H⁻¹g, and return gᵀH⁻¹g."""
     for i in range(len(vector)):
-        vector[i] = (vector[i] - _dot(factor[i, :i], vector[:i])) * factor[i, i]
-    decrement = _dot(vector, vector)
+        vector[i] = (vector[i] - dot(factor[i, :i], vector[:i])) * factor[i, i]
+    decrement = dot(vector, vector)
     for i in range(len(vector) - 1, -1, -1):
         vector[i] *= factor[i, i]
         for j in range(i):
@@ -175,7 +168,7 @@ def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int) -> Non
                 _factorise(hessian)
             for i in range(size):
                 column = columns[i // n_logits]
-                step[i] = _dot(fit.train[column], errors[i % n_logits])
+                step[i] = dot(fit.train[column], errors[i % n_logits])
                 step[i] += fit.penalty[column] * coefficients[i]
             decrement = _solve(hessian, step)
             if decrement < REUSE * previous:
@@ -217,7 +210,7 @@ def _line_search(
         softmax(logits, probabilities)
         _errors(fit, probabilities, errors)
         for c in range(n_logits):
-            slope -= _dot(errors[c], change[c])
+            slope -= dot(errors[c], change[c])
         for i in range(len(step)):
             penalty = fit.penalty[columns[i // n_logits]]
             slope -= penalty * (coefficients[i] - length * step[i]) * step[i]

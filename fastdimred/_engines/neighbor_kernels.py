@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange
+from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 LANES = 32  # moves that scan together, in vector operations
@@ -95,7 +95,7 @@ def add_columns(
     """
     chunks = (len(base) + TASK_ROWS - 1) // TASK_ROWS
     for task in prange(len(values) * chunks):
-        bundle, chunk = divmod(np.intp(task), chunks)
+        bundle, chunk = divmod(signed(task), chunks)
         scratch = np.empty(((where.k + DEPTH - 1) // DEPTH * DEPTH + 1) * LANES)
         for i in range(chunk * TASK_ROWS, min((chunk + 1) * TASK_ROWS, len(base))):
             _scan(base[i], order[i], where.rows[i], values[bundle], scales[bundle], where, scratch)
@@ -113,8 +113,8 @@ def _vote_lanes(where: Neighborhood, scratch: Floats, out: Floats, i: int) -> No
 def _sink(key: float, scratch: Floats, at: int) -> float:
     """Pass a key through DEPTH sorted ones, without a branch; return the one that falls out."""
     for level in range(DEPTH):
-        held = scratch[np.uintp(at + level * LANES)]
-        scratch[np.uintp(at + level * LANES)] = key if key < held else held
+        held = scratch[unsigned(at + level * LANES)]
+        scratch[unsigned(at + level * LANES)] = key if key < held else held
         key = held if key < held else key
     return key
 
@@ -139,7 +139,7 @@ def _scan(
         if number % CHECK_EVERY == 0:
             open_lanes = 0
             for lane in range(LANES):
-                open_lanes += so_far * (1 - 1e-8) <= scratch[np.uintp(where.k * LANES + lane)]
+                open_lanes += so_far * (1 - 1e-8) <= scratch[unsigned(where.k * LANES + lane)]
             if not open_lanes:
                 break
         if so_far == np.inf:

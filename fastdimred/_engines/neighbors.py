@@ -93,8 +93,8 @@ class _Neighbors(CompiledEngine):
                 arguments = base, values, scales[s, selected], positions, where, votes
                 kernels.remove_columns(*arguments, work=base.size * (count - 1))
             else:
-                arguments = base, np.argsort(base), added, scales[s][bundles].copy(), where, votes
-                kernels.add_columns(*arguments, work=base.size * count)
+                adding = base, np.argsort(base), added, scales[s][bundles].copy(), where, votes
+                kernels.add_columns(*adding, work=base.size * count)
             out[:, :, place] = votes
         return out
 

@@ -1,4 +1,4 @@
-"""The engines that score through predictions. A model predicts; a metric scores; neither knows both."""
+"""The engines that score through predictions: a model predicts, and a metric scores."""
 
 from abc import abstractmethod
 

@@ -5,6 +5,8 @@ data are then replaced by their coordinates in the span of the rows, where the s
 """
 
 from collections.abc import Callable
+from functools import reduce
+from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -38,8 +40,8 @@ class Whitened(NamedTuple):
 def near_square(n_features: int, freedom: float) -> float:
     """1 where the features are as many as the degrees of freedom, and 0 from a factor of two away.
 
-    There the smallest eigenvalues of a sample covariance fall to zero by chance alone, and inverting
-    them makes the classifier no better than a guess.
+    There the smallest eigenvalues of a sample covariance fall to zero by chance alone, and
+    inverting them makes the classifier no better than a guess.
     """
     return (
         max(1 - abs(np.log(n_features / freedom) / np.log(NEAR_SQUARE)), 0.0)
@@ -65,7 +67,7 @@ def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: boo
     """`guard` raises the floor where the covariance is near square."""
     total = np.maximum(total_squares(classes), within.diagonal())
     freedom = classes.weights.sum() - np.count_nonzero(classes.weights)
-    nearness = guard * near_square(max(np.count_nonzero(total), 1), freedom)
+    nearness = guard * near_square(int(np.count_nonzero(total)) or 1, freedom)
     # Standardised within the classes, a column that separates them stays decisive under any floor.
     scale = _inverse_root(
         np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total
@@ -113,7 +115,7 @@ def whiten_wide(
 
     codes = groups.labels[0]
     roots = np.ones(len(codes)) if groups.weights is None else np.sqrt(groups.weights)
-    members = (np.arange(groups.count)[:, None] == codes) * roots
+    members = (np.arange(groups.size)[:, None] == codes) * roots
     coordinates = vectors * lengths
     means = members @ coordinates * _inverse_root(classes.weights)[:, None] ** 2
     residuals = coordinates - members.T @ means
@@ -144,7 +146,7 @@ def automatic_shrinkage(X: Storage, groups: RowGroups, tall: bool) -> tuple[Regu
     Also returns Σ kept[c] · S_c, if `tall`.
     """
     d = X.shape[1]
-    kept, added, within = np.ones(groups.count), np.zeros(d), np.zeros((d * tall, d))
+    kept, added, within = np.ones(groups.size), np.zeros(d), np.zeros((d * tall, d))
     for label, rows in enumerate(groups.members(X.shape[0])):
         weights = None if groups.weights is None else groups.weights[rows]
         if weights is not None and not weights.any():
@@ -168,7 +170,7 @@ def automatic_shrinkage(X: Storage, groups: RowGroups, tall: bool) -> tuple[Regu
 def estimated_scatter(X: Storage, groups: RowGroups, estimator: Any) -> Floats:
     """The pooled scatter, from a scikit-learn covariance estimator fitted on each class."""
     members = groups.members(X.shape[0])
-    return sum(len(rows) * estimator.fit(X.rows(rows)).covariance_ for rows in members)
+    return reduce(add, (len(rows) * estimator.fit(X.rows(rows)).covariance_ for rows in members))
 
 
 def discriminants(whitened: Whitened, priors: Floats, count: int) -> tuple[Floats, Floats, Floats]:

@@ -1,4 +1,4 @@
-"""The leading eigenvectors of a scatter ZᵀZ, to full accuracy, by the route that suits its shape."""
+"""The leading eigenvectors of a scatter ZᵀZ, to full accuracy, by the route for its shape."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -62,7 +62,7 @@ def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spec
         rows[:rank, order - 1] = np.triu(factor[:rank])
         return _of_rows(rows * norms).leading(count)
     values, vectors, _ = eigenpairs(scatter, d)
-    kept = np.count_nonzero(values >= RESOLVED * values[0])
+    kept = int(np.count_nonzero(values >= RESOLVED * values[0]))
     if kept == d:
         return Spectrum(values, vectors, 0.0).leading(count)
     if 4 * (d - kept) >= d:  # so many that a QR of everything costs little more
@@ -91,7 +91,7 @@ def from_gram(data: Standardized, count: int) -> Spectrum:
     if kept < len(rows):
         small = _of_rows(_orthogonal_to(rows[:kept], rows[kept:]))
         values, rows[kept:] = np.append(values[:kept], small.values), small.vectors
-    real = np.count_nonzero(values > 1e-28 * values[0])
+    real = int(np.count_nonzero(values > 1e-28 * values[0]))
     if real < count:  # what is only rounding error has no direction, so any orthogonal one will do
         filler = np.random.default_rng(0).standard_normal((count - real, rows.shape[1]))
         filler = np.linalg.qr(_orthogonal_to(rows[:real], filler).T)[0].T
@@ -115,8 +115,8 @@ def from_iteration(
 ) -> Spectrum | None:
     """Block Krylov iteration with thick restarts, run to convergence.
 
-    The block is wider than `count`, so no repeated eigenvalue is missed. Gives None as soon as it is
-    clear that `budget` products with a vector will not be enough.
+    The block is wider than `count`, so no repeated eigenvalue is missed. Gives None as soon as it
+    is clear that `budget` products with a vector will not be enough.
     """
     width = krylov_block(count)
     capacity = min(max(16 * width, 200), d)

@@ -88,7 +88,7 @@ class Sequential:
         return option if option and record and walk.beats(option.score, record.score) else None
 
     def _both(self, walk: Walk) -> Iterator[Move]:
-        """The best add or drop. A drop must improve, and set a record, so nothing comes round again."""
+        """The best add or drop. A drop must improve and set a record, so there is no cycle."""
         while True:
             if walk.size > self.high:
                 option = self._best_step(walk, False, walk.size - self.high)

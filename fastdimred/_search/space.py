@@ -13,7 +13,7 @@ CHUNK = 2**18  # tuples that are listed at once
 
 
 class Space:
-    """Units are numbered by their lowest column. The masks are over units, and the caller's to set."""
+    """Units are numbered by their lowest column. The caller sets the masks over them."""
 
     def __init__(self, n_columns: int, groups: Sequence[Indices] = ()) -> None:
         self.blocks = [np.sort(group) for group in groups if len(group) > 1]

@@ -195,7 +195,7 @@ class Factorisation:
             noise = state.noise[:, 0, columns].T[:, :, None]
             leans = self._leans(self.tableau.rows(columns)[:, :, 0], 1 / state.edge[0, :, 0], noise)
         leans &= (state.status[:, columns] == ALIASED).T[:, :, None] & (state.status == SWEPT)
-        return leans.any(axis=(0, 1))
+        return np.asarray(leans.any(axis=(0, 1)))
 
     def measure(self, moves: Indices, read: Reader) -> tuple[Array, Mask]:
         """What `read` finds after each move, and whether each group that it adds has an effect."""
@@ -207,7 +207,7 @@ class Factorisation:
             opens[:, 1:] = (labels[:, 1:] != labels[:, :-1]) | (labels[:, 1:] < 0)
             by_group = np.logical_or.reduceat(useful.ravel(), opens.ravel().nonzero()[0])
             useful = by_group[opens.cumsum() - 1].reshape(moves.shape)
-        return values, useful[:, 0] if moves.shape[1] == 1 else useful.all(axis=1)
+        return values, useful[:, 0] if moves.shape[1] == 1 else np.asarray(useful.all(axis=1))
 
     def _measure(self, moves: Indices, read: Reader) -> tuple[Array, Mask]:
         values, doubtful, active = read(self.tableau, moves)
@@ -237,7 +237,7 @@ class Factorisation:
         return move
 
     def _measure_from(self, core: Indices, moves: Indices, read: Reader) -> tuple[Array, Mask]:
-        """Make the core's move in a small factorisation, and measure the rest of each move there."""
+        """Make the core's move in a small factorisation, and measure the moves' rest there."""
         subset, in_core = self.subset, np.isin(moves, core)
         subset = np.concatenate([subset[~np.isin(subset, core)], core[~self.selected[core]]])
         features = np.union1d(subset, moves)

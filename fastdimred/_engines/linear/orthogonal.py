@@ -1,4 +1,4 @@
-"""The origin at any subset, computed from the data by QR, for when cross-products run out of digits.
+"""The origin at any subset, from a QR of the data, for when cross-products run out of digits.
 
 It also serves ridge with more features than rows, through the n × n dual.
 """

@@ -7,7 +7,7 @@ import numpy as np
 from fastdimred._engines.linear.factorisation import Reading
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
-from fastdimred._jit import Kernel, helper, inlined, prange
+from fastdimred._jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Array, Floats, Indices
 
 ROWS = 512  # handled at once, so that every output stays in the L1 cache
@@ -51,7 +51,7 @@ def _combine(before: Floats, bias: float, weights: Floats, vectors: Floats, out:
 
 
 class _Change(NamedTuple):
-    """Output c is before[c] + bias[move, split, c] + weights[move, split, c] · the move's vectors."""
+    """Output c is before[c] + bias[move, s, c] + weights[move, s, c] · the move's vectors."""
 
     before: Floats
     bias: Floats
@@ -60,11 +60,11 @@ class _Change(NamedTuple):
 
 @Kernel
 def _outputs(moves: Moves, change: _Change, values: Floats, labels: Array) -> None:
-    """Overwrite `values` (m, outputs, rows), or if that is empty `labels` with the greatest output."""
+    """Overwrite `values` (m, outputs, rows), or else `labels` with the greatest output."""
     count, width = moves.columns.shape
     for run in prange((count + RUN - 1) // RUN):
         scratch = np.empty((width + 2, ROWS))
-        _run_outputs(moves, change, np.intp(run) * RUN, scratch, values, labels)
+        _run_outputs(moves, change, signed(run) * RUN, scratch, values, labels)
 
 
 @helper
@@ -177,7 +177,7 @@ def _leave_out(moves: Moves, leverage: Floats, weights: Floats, residuals: Float
         vectors, spare = np.empty((width, ROWS)), np.empty(ROWS)
         for start in range(0, len(leverage), ROWS):
             stop = min(start + ROWS, len(leverage))
-            _eliminate(moves, np.intp(move), 0, start, stop, vectors)
+            _eliminate(moves, signed(move), 0, start, stop, vectors)
             before, w = leverage[start:stop], weights[start:stop]
             for i in range(len(w)):
                 spare[i] = 1 - before[i]

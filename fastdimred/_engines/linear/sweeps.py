@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.blas import add_product
-from fastdimred._jit import Kernel, helper, inlined, prange
+from fastdimred._jit import Kernel, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 # A column's status in one split.
@@ -193,9 +193,9 @@ def sweep(state: State, log: Log, length: int, rows: Rows, columns: Indices, add
     while done < len(columns) and _begin(state, log, length + done, columns[done], adding):
         t, slot = length + done, rows.slots[done]
         for task in prange(n_splits * chunks):
-            _record(state, log, t, rows, slot, np.intp(task) // chunks, task % chunks * CHUNK)
+            _record(state, log, t, rows, slot, signed(task) // chunks, task % chunks * CHUNK)
         for task in prange(n_splits * chunks):
-            _update(state, log, t, np.intp(task) // chunks, task % chunks * CHUNK)
+            _update(state, log, t, signed(task) // chunks, task % chunks * CHUNK)
         done += 1
     return done
 
@@ -205,7 +205,7 @@ def replay(log: Log, length: int, rows: Rows, columns: Indices, out: Floats) -> 
     """Overwrite `out` (columns, splits, sides, D) with current rows, their diagonal entry aside."""
     n_splits = out.shape[1]
     for task in prange(len(columns) * n_splits):
-        s, r = divmod(np.intp(task), len(columns))
+        s, r = divmod(signed(task), len(columns))
         for start in range(0, out.shape[3], CHUNK):
             _replay(log, length, rows, rows.slots[r], s, columns[r], out, r, start)
 
@@ -216,7 +216,7 @@ def flush(log: Log, length: int, entries: Floats, band: int) -> None:
     n_splits, sides, width, _ = entries.shape
     bands, step = (width + band - 1) // band, n_splits * sides * width
     for task in prange(n_splits * bands):
-        s, start = np.intp(task) // bands, task % bands * band
+        s, start = signed(task) // bands, task % bands * band
         height = min(band, width - start)
         factors = np.empty((sides, length, height))  # −g / a and −h / a, for this band of rows
         for side in range(sides):
@@ -257,13 +257,13 @@ def place(rows: Floats, columns: Indices, entries: Floats) -> None:
     """Write the swept `rows` (columns, splits, sides, D) into `entries`, and make it symmetric."""
     n_splits, sides, width, _ = entries.shape
     for task in prange(n_splits * sides):
-        s, side = divmod(np.intp(task), sides)
+        s, side = divmod(signed(task), sides)
         matrix = entries[s, side]
         for top in range(0, width, MIRROR):
             for r in range(len(columns)):
                 for i in range(top, min(top + MIRROR, width)):
                     matrix[i, columns[r]] = matrix[columns[r], i] = rows[r, s, side, i]
         for left in range(0, width, MIRROR):
-            for j in range(np.uintp(left), np.uintp(width)):
-                for i in range(np.uintp(left), min(np.uintp(left + MIRROR), j)):
+            for j in range(unsigned(left), unsigned(width)):
+                for i in range(unsigned(left), min(unsigned(left + MIRROR), j)):
                     matrix[j, i] = matrix[i, j]

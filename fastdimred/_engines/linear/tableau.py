@@ -135,7 +135,7 @@ class Tableau:
         return outcome
 
     def try_blocks(self, moves: Indices, factors: bool = False) -> Trials:
-        outcome, width = self._new_trials(*moves.shape, factors), moves.shape[1]
+        outcome, width = self._new_trials(len(moves), moves.shape[1], factors), moves.shape[1]
         work = outcome.errors.size * (width + 4) ** 2
         trials.try_blocks(self.state, self._entries(moves), moves, outcome, work=work)
         return outcome

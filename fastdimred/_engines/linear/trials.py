@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._engines.linear.sweeps import ALIASED, CHUNK, PATCHED, State, is_worn
-from fastdimred._jit import Kernel, helper, inlined, prange
+from fastdimred._jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Floats, Indices, Mask
 
 RESOLUTION = 1e-14  # an error this far below the terms that made it is zero but for rounding
@@ -38,7 +38,7 @@ class Entries(NamedTuple):
 def try_columns(state: State, trials: Trials) -> None:
     """Overwrite `trials` with the outcome of moving each of the D columns alone."""
     for chunk in prange((len(trials.doubtful) + CHUNK - 1) // CHUNK):
-        _try_columns(state, np.intp(chunk) * CHUNK, trials)
+        _try_columns(state, signed(chunk) * CHUNK, trials)
 
 
 @helper
@@ -130,7 +130,7 @@ def try_blocks(state: State, entries: Entries, moves: Indices, trials: Trials) -
     width = moves.shape[1]
     for run in prange((len(moves) + RUN - 1) // RUN):
         work, pivots = np.empty((5, width + 1, width + len(state.watched))), np.empty((width, 5))
-        _try_run(state, entries, moves, np.intp(run) * RUN, work, pivots, trials)
+        _try_run(state, entries, moves, signed(run) * RUN, work, pivots, trials)
 
 
 @helper
