@@ -1,13 +1,21 @@
 """Plots. Each draws on the given matplotlib Axes, or on a new one, and returns it."""
 
 from collections.abc import Mapping, Sequence
+from os.path import commonprefix
 from typing import Any
 
 import numpy as np
 from scipy.stats import chi2
 from sklearn.utils.validation import check_is_fitted
 
-from fastdimred._api.inputs import read_vector
+from fastdimred import (
+    PCA,
+    ExhaustiveFeatureSelector,
+    LinearDiscriminantAnalysis,
+    SequentialFeatureSelector,
+)
+from fastdimred._api.inputs import read_classes
+from fastdimred._api.options import is_number, require
 from fastdimred._data.rows import encode
 from fastdimred._data.storage import host_array
 from fastdimred._types import Floats
@@ -21,20 +29,34 @@ except ModuleNotFoundError as error:
 
 __all__ = ["frequencies", "loadings", "projection", "scores", "scree"]
 
-LONGEST_NAME = 36  # characters
+LONGEST_NAME, LONGEST_CLASS = 36, 20  # characters
 MARKED_POINTS = 40  # a curve with more points than this gets no markers
 LEGEND_CLASSES = 20
+
+
+def _require_fitted(model: Any, *kinds: type) -> None:
+    expected = " or ".join(f"a fastdimred.{kind.__name__}" for kind in kinds)
+    require(isinstance(model, kinds), "model", model, expected)
+    check_is_fitted(model)
 
 
 def _axes(ax: Axes | None) -> Axes:
     return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
-def _text(name: Any) -> str:
-    """A user's name on one line, shortened in the middle, and never read as mathematics."""
-    text, half = " ".join(str(name).split()), LONGEST_NAME // 2
-    text = text if len(text) <= LONGEST_NAME else f"{text[:half]}…{text[1 - half :]}"
-    return text.replace("$", r"\$")
+def _texts(names: Sequence[Any], longest: int) -> list[str]:
+    """Users' names on one line, and never read as mathematics. Long ones lose what they share."""
+    texts = [" ".join(str(name).split()) for name in names]
+    long = [text for text in texts if len(text) > longest]
+    shared = len(commonprefix(long)) if len(set(long)) > 1 else 0  # noqa: RUF071
+
+    def shorten(text: str) -> str:
+        if len(text) > longest and shared > longest // 3:
+            text = f"…{text[shared - longest // 6 :]}"
+        half = longest // 2
+        return text if len(text) <= longest else f"{text[:half]}…{text[1 - half :]}"
+
+    return [shorten(text).replace("$", r"\$") for text in texts]
 
 
 def _curve(ax: Axes, folds: Mapping[int, Any], label: str, color: str) -> None:
@@ -48,7 +70,7 @@ def _curve(ax: Axes, folds: Mapping[int, Any], label: str, color: str) -> None:
 
 def scores(selector: Any, *, ax: Axes | None = None) -> Axes:
     """Score against size, ± one standard deviation over the folds, with the nested curve."""
-    check_is_fitted(selector)
+    _require_fitted(selector, SequentialFeatureSelector, ExhaustiveFeatureSelector)
     ax, chosen, validated = _axes(ax), selector.n_features_to_select_, selector.criterion == "cv"
     if own := {size: folds for size, (_, folds) in selector.subsets_.score_by_size().items()}:
         _curve(ax, own, "selection folds (optimistic)" if validated else "training rows", "C0")
@@ -56,8 +78,8 @@ def scores(selector: Any, *, ax: Axes | None = None) -> Axes:
         _curve(ax, selector.nested_scores_, "nested validation", "C1")
     ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen size: {chosen}")
     scoring = selector.scoring if isinstance(selector.scoring, str) else "score"
-    ax.set(xlabel="features", ylabel=_text(scoring if validated else selector.criterion))
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.set(xlabel="features", ylabel=scoring if validated else selector.criterion)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend()
     return ax
 
@@ -66,7 +88,7 @@ def _bars(ax: Axes, names: Sequence[Any], values: Floats, top: int, label: str) 
     """The `top` longest bars, longest first."""
     shown = np.argsort(-np.abs(values), kind="stable")[:top]
     ax.barh(range(len(shown)), values[shown], color=np.where(values[shown] < 0, "C3", "C0"))
-    ax.set_yticks(range(len(shown)), [_text(names[j]) for j in shown], usetex=False)
+    ax.set_yticks(range(len(shown)), _texts([names[j] for j in shown], LONGEST_NAME), usetex=False)
     hidden = f" (largest {len(shown)} of {len(values):,})" if len(shown) < len(values) else ""
     ax.set(xlabel=label + hidden, ylim=(len(shown) - 0.5, -0.5))
     return ax
@@ -74,15 +96,15 @@ def _bars(ax: Axes, names: Sequence[Any], values: Floats, top: int, label: str) 
 
 def frequencies(stability: Mapping[str, float], *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The `top` features of a `selection_stability` result."""
-    values = np.array(list(stability.values()))
-    ax = _bars(_axes(ax), list(stability), values, top, "selection frequency")
+    names, values = zip(*stability.items(), strict=True)
+    ax = _bars(_axes(ax), names, np.array(values), top, "selection frequency")
     ax.set_xlim(0, 1)
     return ax
 
 
 def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     """Each component's share of the variance, and the running total, for a PCA or an LDA."""
-    check_is_fitted(model)
+    _require_fitted(model, PCA, LinearDiscriminantAnalysis)
     ax, shares = _axes(ax), model.explained_variance_ratio_
     numbers, marker = np.arange(1, len(shares) + 1), "o" if len(shares) <= MARKED_POINTS else None
     ax.plot(numbers, shares, marker=marker, label="each")
@@ -91,7 +113,7 @@ def scree(model: Any, *, ax: Axes | None = None) -> Axes:
     if len(shares) > 2 * MARKED_POINTS:
         ax.set_xscale("log")
     else:
-        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.legend()
     return ax
 
@@ -108,9 +130,12 @@ def _component_name(model: Any, component: int) -> str:
 
 def loadings(model: Any, component: int = 0, *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The `top` largest weights of one component (from 0) of a PCA or an LDA."""
-    check_is_fitted(model)
+    _require_fitted(model, PCA, LinearDiscriminantAnalysis)
     label = f"weight in {_component_name(model, component)}"
-    weights = (model.components_ if hasattr(model, "components_") else model.scalings_.T)[component]
+    if isinstance(model, PCA):
+        weights = model.components_[component]
+    else:
+        weights, label = model.scalings_[:, component] * model.scale_, f"standardised {label}"
     names = getattr(model, "feature_names_in_", [f"x{j}" for j in range(len(weights))])
     return _bars(_axes(ax), names, weights, top, label)
 
@@ -127,12 +152,17 @@ def projection(
     """The rows on two components of a PCA or an LDA, coloured by class.
 
     A row is ringed if its squared Mahalanobis distance, over all components, is beyond the
-    `outliers` quantile of χ²: from the mean for PCA, and from its class's mean for LDA. A model
+    `outliers` quantile of χ²: from the mean for PCA, and from its class's mean for LDA, where the
+    distances are first scaled down if their median is above that of χ². A model
     with one component is drawn against the row number.
     """
+    _require_fitted(model, PCA, LinearDiscriminantAnalysis)
+    require(np.shape(components) == (2,), "components", components, "a pair")
+    valid = outliers is None or (is_number(outliers) and 0 < outliers < 1)
+    require(valid, "outliers", outliers, "a quantile in (0, 1), or None")
     points = np.asarray(host_array(model.transform(X)), float)
-    labels = read_vector(y, len(points), "y")
-    classes, codes = encode(np.zeros(len(points), int) if labels is None else labels.ravel())
+    labels = None if y is None else read_classes(y, len(points))
+    classes, codes = encode(np.zeros(len(points), int) if labels is None else labels)
     if points.shape[1] == 1:
         names, (across, up) = (
             (_component_name(model, 0), "row"),
@@ -144,16 +174,21 @@ def projection(
     ax, size = _axes(ax), float(np.clip(8000 / len(points), 2, 24))
     palette = plt.colormaps["tab10" if len(classes) <= 10 else "tab20"]
     entries = []
-    for code, label in enumerate(classes):
+    for code, label in enumerate(_texts(classes.tolist(), LONGEST_CLASS)):
         rows, marker = codes == code, "os^Dv"[code // palette.N % 5]
         dots = ax.scatter(
-            across[rows], up[rows], size, [palette(code % palette.N)], marker=marker, linewidths=0
+            across[rows],
+            up[rows],
+            s=size,
+            color=palette(code % palette.N),
+            marker=marker,
+            linewidths=0,
         )
-        entries += [(dots, _text(label))] * (labels is not None and len(classes) <= LEGEND_CLASSES)
+        entries += [(dots, label)] * (labels is not None and len(classes) <= LEGEND_CLASSES)
     if outliers is not None:
         far = _distances(model, X, points, labels) > chi2.ppf(outliers, points.shape[1])
         rings = ax.scatter(
-            across[far], up[far], 40 + 2 * size, facecolors="none", edgecolors="black"
+            across[far], up[far], s=40 + 2 * size, facecolors="none", edgecolors="black"
         )
         entries += [(rings, "outlier")] * bool(far.any())
     ax.set(xlabel=names[0], ylabel=names[1])
@@ -169,7 +204,8 @@ def _distances(model: Any, X: Any, points: Floats, labels: Any) -> Floats:
     if hasattr(model, "hotelling_t2"):
         return host_array(model.hotelling_t2(X))
     centres = (model.means_ - model.xbar_) @ model.scalings_[:, : points.shape[1]]
-    own = host_array(model.predict(X)) if labels is None else labels.ravel()
-    return (
-        (points - centres[model.classes_.searchsorted(own).clip(max=len(centres) - 1)]) ** 2
-    ).sum(1)
+    known = labels is not None and np.isin(labels, model.classes_).all()
+    own = labels if known else host_array(model.predict(X))
+    distances = ((points - centres[model.classes_.searchsorted(own)]) ** 2).sum(axis=1)
+    # New rows lie farther out than those of the fit, and on wide data without bound.
+    return distances / max(np.median(distances) / chi2.median(points.shape[1]), 1)

@@ -206,3 +206,26 @@ def test_a_failed_partial_fit_leaves_the_model_as_it_was():
 def test_errors(lda, y, message):
     with pytest.raises(ValueError, match=message):
         lda.fit(IRIS[0][:4], y)
+
+
+@pytest.mark.parametrize("offset", [0, 100])
+def test_the_rounding_of_a_redundant_column_is_not_fitted(offset):
+    X, y = IRIS[0] + offset, IRIS[1]
+    rounded = np.column_stack([X, X[:, 0] + X[:, 1]]).astype(np.float32)
+    assert LDA().fit(rounded, y).score(rounded + np.float32([0, 0, 0, 0, 0.01]), y) == 0.98
+
+
+def test_classes_without_rows():
+    X, y = IRIS
+    assert scatter_matrices(X, y, sample_weight=y < 2).classes.tolist() == [0, 1]
+    waiting = LDA(n_components=2).partial_fit(X[50:], y[50:], classes=[0, 1, 2])
+    assert np.isnan(waiting.means_[0]).all()
+    assert set(waiting.predict(X)) == {1, 2}
+    growing = LDA(n_components=2).partial_fit(X[50:], y[50:]).partial_fit(X[:50], y[:50])
+    assert_allclose(growing.transform(X), LDA().fit_transform(X, y))
+
+
+@pytest.mark.parametrize("factor", [1, 7, 0.3, 1.1])
+def test_fishers_criterion_refuses_dependent_directions(factor):
+    with pytest.raises(ValueError, match="dependent columns"):
+        scatter_matrices(*IRIS).fisher_criterion(np.outer([1, 2, 3, 4], [1, factor]))

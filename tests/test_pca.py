@@ -206,3 +206,14 @@ def test_prcomp(dataset, reference, name, kind):
 def test_errors(pca, shape, message):
     with pytest.raises(ValueError, match=message):
         pca.fit(np.random.default_rng(0).normal(size=shape))
+
+
+def test_weights_that_sum_to_one_are_refused_however_they_round():
+    for n in range(10, 60):
+        with pytest.raises(ValueError, match="counts as frequencies"):
+            PCA().fit(np.eye(n), sample_weight=np.ones(n) / n)
+
+
+def test_whitening_leaves_the_rounding_of_float32_at_zero():
+    X = with_spectrum(100, 4, [3, 2, 1]).astype(np.float32)
+    assert not PCA(whiten=True).fit_transform(X)[:, 3].any()

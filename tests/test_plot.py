@@ -55,3 +55,20 @@ def test_projection_scree_and_loadings(model):
     assert len(plot.loadings(model).patches) == 5
     with pytest.raises(ValueError, match="no component 9"):
         plot.loadings(model, 9)
+
+
+def test_long_names_stay_distinct():
+    names = [f"a very long measurement name of {j} in the left hemisphere" for j in range(20)]
+    labels = plot.frequencies(pd.Series(1.0, names)).get_yticklabels()
+    assert len({label.get_text() for label in labels}) == 20
+
+
+def test_new_rows_of_wide_data_are_not_all_outliers():
+    X, y = naive.class_data(80, 500, 2)
+    lda = LinearDiscriminantAnalysis().fit(X[:40], y[:40])
+    assert (
+        len(
+            plot.projection(lda, X[40:], np.array(["a", "b"])[y[40:]]).collections[-1].get_offsets()
+        )
+        < 3
+    )

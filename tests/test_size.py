@@ -215,3 +215,9 @@ def test_subsamples_keep_class_shares_and_whole_groups():
     for y, drawn in Spy.samples:
         assert (len(y), y.sum()) == (60, 6)
         assert set(np.unique(drawn, return_counts=True)[1]) == {3}
+
+
+def test_sorted_rows_are_pointed_out():
+    X, y = planted()
+    with pytest.warns(UserWarning, match="rows seem to be in some order"):
+        Selector(LinearRegression()).fit(X[np.argsort(y)], np.sort(y))

@@ -12,8 +12,9 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
 from fastdimred._data.matrix import Matrix, Storage, UnusableColumns
+from fastdimred._data.rows import encode
 from fastdimred._data.storage import host_array, is_storage, wrap
-from fastdimred._types import Array, Floats
+from fastdimred._types import Array, Floats, Indices
 
 
 def read_matrix(X: Any, name: str = "X") -> Storage:
@@ -27,6 +28,8 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
         return wrap(X)
     if hasattr(X, "__dask_graph__"):
         raise ValueError(f"{name} is a Dask data frame. Pass {name}.to_dask_array(lengths=True).")
+    if hasattr(type(X), "collect_schema") and not hasattr(type(X), "to_numpy"):
+        raise ValueError(f"{name} is a lazy polars frame. Pass {name}.collect().")
     if hasattr(type(X), "columns") and hasattr(type(X), "dtypes"):
         X = _from_frame(X, name)
     elif isinstance(X, np.ma.MaskedArray):
@@ -93,8 +96,9 @@ def _not_numeric(name: str, columns: Any, names: Any) -> ValueError:
     first = repr(names[int(columns[0])]) if names is not None else "'colour'"
     return ValueError(
         f"{name} has text, categories or dates in {describe_columns(columns, names)}, where "
-        "numbers are needed. Drop or convert them. To select a categorical column as one unit, "
-        f"dummy-code it as a group:\n    dummies = pandas.get_dummies(X[{first}], prefix={first})\n"
+        "numbers are needed. Drop or convert them. For a selector, a categorical column is one "
+        f"unit if you dummy-code it as a group:\n    dummies = pandas.get_dummies(X[{first}], "
+        f"prefix={first})\n"
         f"    X = X.drop(columns={first}).join(dummies)\n"
         f"    feature_groups={{{first}: list(dummies.columns)}}"
     )
@@ -208,6 +212,13 @@ def read_classes(y: Any, n_rows: int) -> Array:
         message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
         warnings.warn(message, DataConversionWarning, stacklevel=4)
     return labels
+
+
+def weighted_classes(labels: Array, weights: Floats | None) -> tuple[Array, Indices]:
+    """The classes and each row's code. A class of no weight is absent."""
+    if weights is not None:
+        labels = np.where(weights > 0, labels, labels[weights.argmax()])
+    return encode(labels)
 
 
 def join_classes(known: Array, new: Array) -> Array:

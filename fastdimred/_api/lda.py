@@ -13,7 +13,7 @@ from fastdimred._api.extractor import Extractor, fitting, replace_state, working
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.moments import Moments, moments
-from fastdimred._data.rows import RowGroups, encode
+from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Centre
 from fastdimred._extraction import discriminant
 from fastdimred._extraction.discriminant import Whitened
@@ -56,6 +56,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
     ----------
     classes_, priors_, means_, xbar_, coef_, intercept_, covariance_, explained_variance_ratio_
         As in scikit-learn.
+    scale_ : ndarray of shape (n_features,)
+        Each column's standard deviation; times `scalings_`, it gives weights free of units.
     scalings_ : ndarray of shape (n_features, n_discriminants)
         The discriminants, with unit variance within the classes.
     fisher_direction_, fisher_threshold_ : ndarray of shape (n_features,), and float
@@ -96,15 +98,13 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         """Fit the model. `sample_weight` are frequencies."""
         model = working_copy(self, keep=False)
         matrix, y, weights, names = model._read(X, y, sample_weight, first=True)
-        if weights is not None:  # a class of no weight is absent
-            y = np.where(weights > 0, y, y[weights.argmax()])
-        model.classes_, codes = encode(y)
+        model.classes_, codes = inputs.weighted_classes(y, weights)
         groups = RowGroups.by_class(codes, len(model.classes_), weights)
         counts = groups.totals(len(codes))
         inputs.check_several_classes(model.classes_)
         if not _can_pool(counts, weights is not None and not self.unbiased):
             raise ValueError("The number of samples must be more than the number of classes.")
-        priors = model._check_against_classes(counts)
+        priors = model._check_against_classes(counts, final=True)
         with fitting(matrix, names):
             model._fit(matrix, groups, priors)
         replace_state(self, model)
@@ -154,7 +154,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             )
         matrix, y, weights, names = model._read(X, y, sample_weight, first)
         check_square(matrix.shape[1], self.max_memory, WHAT, "Use fit", copies=5)
-        own, codes = encode(y)
+        own, codes = inputs.weighted_classes(y, weights)
         declared = own if classes is None else np.unique(classes)
         if not np.isin(own, declared).all():
             raise ValueError(f"y has labels {np.setdiff1d(own, declared)} that are not in classes.")
@@ -168,8 +168,10 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
                 places = model.classes_.searchsorted(self.classes_)
                 total = Moments(*self._moments).spread(places, groups.size).merge(total)
             model._moments = total[:]
-            if np.count_nonzero(total.weights) > 1 and _can_pool(total.weights, False):
-                priors = model._check_against_classes(total.weights)
+            if np.count_nonzero(total.weights) > 1 and _can_pool(
+                total.weights, weights is not None and not self.unbiased
+            ):
+                priors = model._check_against_classes(total.weights, final=classes is not None)
                 model._solve(total, priors, model._shrunk(total), matrix.dtype)
         replace_state(self, model)
         return self
@@ -195,9 +197,9 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         y = inputs.read_classes(y, matrix.shape[0])
         return matrix, y, inputs.read_weights(sample_weight, len(y)), names
 
-    def _check_against_classes(self, counts: Floats) -> Floats:
-        """Return the priors. A class with no rows has none."""
-        most = min(len(counts) - 1, self.n_features_in_)
+    def _check_against_classes(self, counts: Floats, final: bool) -> Floats:
+        """Return the priors; a class with no rows has none. Unless `final`, more may come."""
+        most = min(len(counts) - 1, self.n_features_in_) if final else self.n_features_in_
         if (self.n_components or 0) > most:
             raise ValueError(
                 f"n_components cannot be larger than min(n_features, n_classes - 1) = {most}: no "
@@ -205,6 +207,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             )
         if self.priors is None:
             return counts / counts.sum()
+        listed = np.ndim(self.priors) == 1
+        options.require(listed, "priors", self.priors, "a list, in the order of the sorted classes")
         priors = np.array(self.priors, dtype=float)
         if priors.shape != counts.shape or not (
             priors.min() >= 0 and 0 < priors @ (counts > 0) < np.inf
@@ -260,7 +264,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         )
         self.coef_, self.intercept_ = slopes.astype(dtype), (bias - slopes @ mean).astype(dtype)
         self.priors_, self.xbar_ = priors.astype(dtype), mean.astype(dtype)
-        self.means_ = classes.means.astype(dtype)
+        self.means_ = np.where(classes.weights[:, None] > 0, classes.means, np.nan).astype(dtype)
+        self.scale_ = np.sqrt(squares / classes.weights.sum()).astype(dtype)
         self._centre, self._decision = centre[:], (slopes, bias)
 
     @property

@@ -19,7 +19,9 @@ from fastdimred._extraction.spectrum import Spectrum
 from fastdimred._types import Floats
 
 SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
-NO_VARIANCE = 1e-26  # a variance below this share of the largest is rounding error
+LEAST_WEIGHT = 2 - 1e-9  # two rows, but for the rounding of a sum
+# A variance below this share of the largest is rounding error, by the size of the fitted floats.
+NO_VARIANCE = {8: 1e-26, 4: 1e-13}
 
 
 class PCA(Extractor):
@@ -91,7 +93,7 @@ class PCA(Extractor):
         matrix, weights, names = model._read(X, sample_weight, first=True)
         n, d = _rows(matrix, weights), matrix.shape[1]
         total_weight = n if weights is None else weights.sum()
-        if total_weight <= 1:
+        if total_weight < LEAST_WEIGHT:
             raise ValueError(
                 f"A variance needs more than one row, but n_samples={total_weight:.3g}."
                 + " sample_weight counts as frequencies, so scale it up." * (weights is not None)
@@ -134,7 +136,9 @@ class PCA(Extractor):
             if not first:
                 total, n = Moments(*self._moments[1:]).merge(total), n + self._moments[0]
             model._moments, count = (n, *total), self._count(min(n, d))
-            if total.weights[0] > 1 and n >= (d if self.n_components == "mle" else count):
+            if total.weights[0] >= LEAST_WEIGHT and n >= (
+                d if self.n_components == "mle" else count
+            ):
                 spectrum = principal.from_moments(total, self.standardize, max(count, 1), None)
                 model._publish(total, spectrum, n, matrix.dtype)
         replace_state(self, model)
@@ -191,7 +195,7 @@ class PCA(Extractor):
     def _precisions(self) -> Floats:
         """1 / variance of each component, and 0 for one that has none."""
         variances = self.explained_variance_.astype(float)
-        real = variances > NO_VARIANCE * variances.max(initial=0)
+        real = variances > NO_VARIANCE[self.mean_.itemsize] * variances.max(initial=0)
         return np.divide(1, variances, out=np.zeros_like(variances), where=real)
 
     def _axes(self, whiten: bool) -> Floats:
@@ -247,7 +251,9 @@ class PCA(Extractor):
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under probabilistic PCA (Tipping and Bishop)."""
         variances = self._model_variances()
-        if variances.min() <= NO_VARIANCE * variances.max():  # a singular Gaussian has no density
+        if (
+            variances.min() <= NO_VARIANCE[self.mean_.itemsize] * variances.max()
+        ):  # a singular Gaussian has no density
             return self._distances(X, 0.0, 0.0, -np.inf)
         constant = -np.log(2 * np.pi * variances).sum() / 2 - np.log(self._scale()).sum()
         beyond = -0.5 / self.noise_variance_ if self.n_components_ < len(variances) else 0.0
@@ -260,7 +266,7 @@ class PCA(Extractor):
     def _model_matrix(self, power: int) -> Floats:
         variances, scale = self._model_variances(), self._scale() ** power
         check_square(len(scale), self.max_memory, "The covariance", "Use score_samples", copies=2)
-        real = variances > NO_VARIANCE * variances.max()
+        real = variances > NO_VARIANCE[self.mean_.itemsize] * variances.max()
         values = np.power(variances, power, out=np.zeros_like(variances), where=real)
         noise = values[-1] * (self.n_components_ < len(values))
         matrix = self.components_.T * (values[: self.n_components_] - noise) @ self.components_

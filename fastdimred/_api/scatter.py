@@ -8,7 +8,7 @@ import numpy as np
 from fastdimred._api import inputs, options
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.moments import moments
-from fastdimred._data.rows import RowGroups, encode
+from fastdimred._data.rows import RowGroups
 from fastdimred._jit import kernel_threads
 from fastdimred._types import Array, Floats
 
@@ -46,13 +46,17 @@ class Scatter:
                 f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}."
             )
         W = W.reshape(len(W), -1)
-        if W.shape[1] >= np.count_nonzero(self.counts):
+        standardised = W * np.sqrt(self.total.diagonal())[:, None]
+        if (
+            np.linalg.matrix_rank(standardised / np.linalg.norm(standardised, axis=0).clip(1e-300))
+            < W.shape[1]
+        ):
+            raise ValueError("J is 0 / 0: W has dependent columns, or X does not vary along one.")
+        if W.shape[1] >= len(self.classes):
             return 0.0  # S_B has rank at most classes − 1
         (_, above), (_, below) = (
             np.linalg.slogdet(W.T @ S @ W) for S in (self.between, self.within)
         )
-        if above == below == -np.inf:
-            raise ValueError("J is 0 / 0: W has dependent columns, or X does not vary along one.")
         return float(np.exp(above - below))
 
 
@@ -93,8 +97,9 @@ def scatter_matrices(
     options.require_limit("max_memory", max_memory)
     matrix = inputs.read_matrix(X)
     n, d = matrix.shape
-    classes, codes = encode(inputs.read_classes(y, n))
-    groups = RowGroups.by_class(codes, len(classes), inputs.read_weights(sample_weight, n))
+    weights = inputs.read_weights(sample_weight, n)
+    classes, codes = inputs.weighted_classes(inputs.read_classes(y, n), weights)
+    groups = RowGroups.by_class(codes, len(classes), weights)
     check_square(d, max_memory, "The scatter", "Pass fewer features", copies=2 * len(classes) + 3)
     with inputs.naming_columns(matrix, getattr(X, "columns", None)), kernel_threads():
         found = moments(matrix, groups, pooled=False)
@@ -104,7 +109,7 @@ def scatter_matrices(
         return deviations.T @ deviations
 
     within, by_samples = found.scatter.sum(axis=0), between(found.weights)
-    chosen = by_samples if grand_mean == "samples" else between(np.sign(found.weights))
+    chosen = by_samples if grand_mean == "samples" else between(np.ones(len(classes)))
     return Scatter(
         within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means
     )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import fdtrc
 
 from fastdimred._api.problem import Problem
 from fastdimred._api.progress import Progress
@@ -19,6 +20,7 @@ from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
 
+ORDERED = 1e-4  # the p-value below which folds differ
 Search = Sequential | Exhaustive
 
 
@@ -43,7 +45,7 @@ def choose_size(
     if verdict is None:
         return low
     plain = isinstance(model, LeastSquares) and not (model.alpha or model.classify)
-    if plain and problem.independent_rows and verdict.gain > 0:
+    if plain and problem.independent_rows and not _folds_differ(problem) and verdict.gain > 0:
         # Inner searches see 64% of the rows and miss weak features that the final search finds.
         floor = _extended_bic_size(walk, [size for size in scores if size], problem, model)
         if floor:
@@ -56,6 +58,30 @@ def choose_size(
         stacklevel=4,
     )
     return low
+
+
+def _folds_differ(problem: Problem) -> bool:
+    """Whether y differs between the folds by more than chance, as in sorted rows or a trend."""
+    splits, targets = problem.validation.splits, problem.job.targets
+    if len(splits) < 2 or problem.validation.pooled:
+        return False
+    folds = [targets[:, rows] - targets[:, :1] for _, rows in splits]
+    sizes, means = (
+        np.array([fold.shape[1] for fold in folds]),
+        np.array([fold.mean(1) for fold in folds]),
+    )
+    between = sizes @ (means - sizes @ means / sizes.sum()) ** 2 / (len(folds) - 1)
+    within = sizes @ [fold.var(axis=1) for fold in folds] / (sizes - 1).sum()
+    with np.errstate(all="ignore"):  # a constant y has no p-value
+        p_values = fdtrc(len(folds) - 1, (sizes - 1).sum(), between / within)
+    if differ := bool((p_values * len(targets) < ORDERED).any()):
+        warnings.warn(
+            "y differs between the folds by more than chance, so the rows seem to be in some "
+            "order, and each fold is scored by extrapolating. For sorted rows use "
+            "cv=KFold(shuffle=True); for a series, cv=TimeSeriesSplit().",
+            stacklevel=5,
+        )
+    return differ
 
 
 def _extended_bic_size(walk: Walk, sizes: list[int], problem: Problem, model: Model) -> int:

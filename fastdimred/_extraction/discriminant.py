@@ -20,6 +20,9 @@ from fastdimred._extraction.spectrum import eigenpairs
 from fastdimred._types import Floats
 
 NEAR_SQUARE = 2.0  # a ratio of features to degrees of freedom; see `near_square`
+# A direction with less variance than FAINT may be only the rounding of a redundant column, as in
+# float32. It is kept if it separates the classes SEPARATES times better than chance would.
+FAINT, SEPARATES = 1e-8, 30
 ROUNDING = 1e-14  # eigenvalues below this share of the largest are indistinguishable from zero
 
 
@@ -72,22 +75,24 @@ def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: boo
     scale = _inverse_root(
         np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total
     )
-    means, back = _whiten(within * scale * scale[:, None], deviations * scale, nearness)
+    means, back = _whiten(
+        within * scale * scale[:, None], deviations * scale, classes.weights, nearness
+    )
     return Whitened(means, lambda rows: back(rows) * scale)
 
 
-def _whiten(within: Floats, deviations: Floats, nearness: float = 0.0) -> Whitened:
+def _whiten(within: Floats, deviations: Floats, counts: Floats, nearness: float = 0.0) -> Whitened:
     factor, failed = lapack.dpotrf(within, lower=True)
-    if not (failed or nearness) and factor.diagonal().min() > 1e-4:  # the floor is far away
+    if not (failed or nearness) and factor.diagonal().min() ** 2 > FAINT:  # the floor is far away
         means = solve_triangular(factor, deviations.T, lower=True).T
         return Whitened(means, lambda rows: solve_triangular(factor, rows.T, 1, lower=True).T)
     values, rows, _ = eigenpairs(within, len(within))
     vectors = rows.T
     null = values < max(WITHIN_FLOOR, ROUNDING * values[0])
     floor = nearness * np.median(values[~null]) if not null.all() else 0.0
-    along = deviations @ vectors
-    # Where neither the classes nor their means vary, as between duplicates, there is only rounding.
-    used = ~null | (np.abs(along).max(axis=0) > 1e-9 * np.abs(deviations).max())
+    between = counts @ (deviations @ vectors) ** 2
+    chance = np.maximum(values, WITHIN_FLOOR) * len(counts) / counts.sum()
+    used = (values > FAINT) | (between > SEPARATES * chance)
     matrix = vectors[:, used] / np.sqrt(np.maximum(values * ~null, max(floor, WITHIN_FLOOR))[used])
     return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T)
 
@@ -120,11 +125,11 @@ def whiten_wide(
     means = members @ coordinates * _inverse_root(classes.weights)[:, None] ** 2
     residuals = coordinates - members.T @ means
     if regularisation is None:
-        found = _whiten(residuals.T @ residuals, means - priors @ means)
+        found = _whiten(residuals.T @ residuals, means - priors @ means, classes.weights)
     else:  # in these units the added diagonal is the floor; a ridge is best solved at size 1
         residuals *= np.sqrt(regularisation.kept / WITHIN_FLOOR)[codes, None]
         within = residuals.T @ residuals + np.eye(len(lengths))
-        ridge = _whiten(within, (means - priors @ means) / WITHIN_FLOOR**0.5)
+        ridge = _whiten(within, (means - priors @ means) / WITHIN_FLOOR**0.5, classes.weights)
         found = Whitened(ridge.means, lambda rows: ridge.back(rows) / WITHIN_FLOOR**0.5)
 
     def back(rows: Floats) -> Floats:
