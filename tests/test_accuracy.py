@@ -243,3 +243,10 @@ def test_an_outlier_in_a_validation_fold_costs_no_digits():
     assert_follows_oracle(
         select(X, y, 5), naive.validated_least_squares(X, y, list(KFold().split(X))), 6, 1e-6
     )
+
+
+@pytest.mark.parametrize("options", [{"estimator": LinearRegression()}, {"criterion": "rss"}])
+def test_exhaustive_search_stops_at_the_rank(options):
+    with pytest.warns(UserWarning, match="Selected 6 features, not 8"):
+        selector = ExhaustiveFeatureSelector(n_features_to_select=8, **options).fit(*degenerate())
+    assert selector.support_.sum() == 6

@@ -237,3 +237,19 @@ def test_neighbours_find_the_interactions_of_madelon(dataset):
     selector = SequentialFeatureSelector(model, n_features_to_select=10).fit(X[:2000], y[:2000])
     Z = selector.transform(X)
     assert model.fit(Z[:2000], y[:2000]).score(Z[2000:], y[2000:]) >= 0.85
+
+
+@pytest.mark.parametrize("model", [TheirLDA(), RidgeClassifier()])
+@pytest.mark.parametrize("scoring", ["accuracy", "roc_auc"])
+@pytest.mark.parametrize(
+    "options", [{"floating": True}, {"direction": "both"}, {"plus_minus": (2, 1)}]
+)
+def test_rounding_does_not_decide_between_tied_classes(model, scoring, options):
+    """After a removal, balanced classes tie exactly; noise there would set record after record."""
+    X, y = np.random.default_rng(0).integers(0, 2, (30, 5)), np.arange(30) % 2
+    options = options | {"scoring": scoring, "cv": 3}
+    path = SequentialFeatureSelector(model, n_features_to_select=4, **options).fit(X, y).path_
+    assert len(path) < 30
+    backward = SequentialFeatureSelector(model, direction="backward", tol=-1, scoring=scoring, cv=3)
+    with pytest.warns(UserWarning, match="none is selected"):
+        assert backward.fit(X, y).score_ == 0.5

@@ -21,7 +21,7 @@ from sklearn.model_selection import (
     cross_val_predict,
     cross_val_score,
 )
-from sklearn.neighbors import KNeighborsRegressor
+from sklearn.neighbors import KernelDensity, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -312,3 +312,13 @@ def test_an_estimator_without_y():
 
 def test_refitting_in_parallel():
     assert selector(Lasso(0.1), n_jobs=2).fit(X, Y).path_ == selector(Lasso(0.1)).fit(X, Y).path_
+
+
+def test_leave_one_out_keeps_an_estimators_special_score():
+    fitted = selector(KernelDensity(bandwidth=9), 1, cv=LeaveOneOut()).fit(X[:12])
+    expected = cross_val_score(fitted.estimator, fitted.transform(X[:12]), cv=LeaveOneOut())
+    assert_allclose(fitted.path_[0].fold_scores, expected)
+
+
+def test_a_fraction_is_of_what_is_not_excluded():
+    assert selector(size=1.0, exclude=[7]).fit(X, Y).support_.sum() == 7

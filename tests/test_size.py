@@ -221,3 +221,29 @@ def test_sorted_rows_are_pointed_out():
     X, y = planted()
     with pytest.warns(UserWarning, match="rows seem to be in some order"):
         Selector(LinearRegression()).fit(X[np.argsort(y)], np.sort(y))
+
+
+def test_backward_search_does_not_keep_aliased_columns():
+    X, y = planted()
+    selector = Selector(LinearRegression(), direction="backward")
+    assert selector.fit(np.c_[X[:, [1, 4, 6]], np.zeros((120, 9))], y).support_.sum() == 3
+
+
+def test_a_few_rows_do_not_take_every_feature():
+    rngs = map(np.random.default_rng, range(20))
+    data = [(X := rng.normal(size=(20, 5)), 3 * X[:, 0] + rng.normal(size=20)) for rng in rngs]
+    assert max(Selector(LinearRegression()).fit(X, y).support_.sum() for X, y in data) <= 3
+
+
+@pytest.mark.parametrize(
+    "cv", [ms.TimeSeriesSplit(5, test_size=10), ms.TimeSeriesSplit(30, test_size=1)]
+)
+def test_walk_forward_validation_at_the_end_of_a_series(cv):
+    assert Selector(LinearRegression(), cv=cv).fit(*planted(400)).support_[[1, 4, 6]].all()
+
+
+def test_inner_folds_that_lose_a_class_are_left_out():
+    X, y = planted(100)
+    cv = ms.RepeatedStratifiedKFold(n_splits=10, n_repeats=2, random_state=0)
+    selector = Selector(LinearDiscriminantAnalysis(), scoring="roc_auc", cv=cv)
+    assert selector.fit(X, y > np.quantile(y, 0.8)).support_[1]

@@ -55,7 +55,7 @@ def size_range(size: Any, space: Space) -> tuple[int, int] | None:
         expected = "'auto', a count from 1, a fraction in (0, 1], or a pair of counts (min, max)"
         fraction = is_number(size) and not isinstance(size, Integral) and 0 < size <= 1
         require(fraction, "n_features_to_select", size, expected)
-        low = high = max(int(size * space.count), 1)
+        low = high = max(int(size * (space.count - space.excluded.sum())), 1)
     included, available = space.included.sum(), space.count - space.excluded.sum()
     if low > available:
         raise ValueError(

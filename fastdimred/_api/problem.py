@@ -67,7 +67,8 @@ class Problem(NamedTuple):
     def nested(self) -> list[tuple[Validation, Validation]]:
         job = self.job
         classes = job.labels[1] if self.classify and job.y is not None and job.y.ndim == 1 else None
-        return splits.nest(self.validation, job.X.shape[0], self.groups, classes)
+        ranks = str(job.scoring).startswith(("roc_auc", "average_precision"))
+        return splits.nest(self.validation, job.X.shape[0], self.groups, classes, ranks)
 
 
 def pose(

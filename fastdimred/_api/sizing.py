@@ -20,6 +20,7 @@ from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
 
+ROWS_PER_COLUMN = 8  # with fewer, BIC's large-sample penalty is too weak to trust
 ORDERED = 1e-4  # the p-value below which folds differ
 Search = Sequential | Exhaustive
 
@@ -99,6 +100,7 @@ def _extended_bic_size(walk: Walk, sizes: list[int], problem: Problem, model: Mo
     ):
         engine.apply(used.searchsorted(np.array(added + removed, np.intp)))
         count += len(added) - len(removed)
-        if position in at:
-            scores[at[position]] = engine.fold_scores()[0] - 2 * log_choose(d, count)
+        if position in at and ROWS_PER_COLUMN * count <= n:
+            # Past d / 2 the number of subsets falls again, which is no reason to take more.
+            scores[at[position]] = engine.fold_scores()[0] - 2 * log_choose(d, min(count, d // 2))
     return walk.best_size(scores)

@@ -12,7 +12,6 @@ from sklearn.model_selection import (
     RepeatedKFold,
     ShuffleSplit,
     StratifiedGroupKFold,
-    TimeSeriesSplit,
     check_cv,
 )
 
@@ -112,9 +111,38 @@ def check_fold_sizes(validation: Validation) -> None:
 
 
 def nest(
+    validation: Validation,
+    n_rows: int,
+    groups: Array | None,
+    classes: Indices | None,
+    ranks: bool,
+) -> list[tuple[Validation, Validation]]:
+    """The inner splits and the outer split of each outer fold.
+
+    Splits that cannot be scored are left out: those that train on one class, or, if the scorer
+    `ranks` rows, validate on one.
+    """
+
+    def usable(split: Split) -> bool:
+        sides = split if ranks and not validation.pooled else split[:1]
+        return classes is None or all(np.ptp(classes[rows]) for rows in sides)
+
+    pairs = [
+        (Validation(kept, inner.leave_one_out), outer)
+        for inner, outer in _nest(validation, n_rows, groups, classes)
+        if usable(outer.splits[0]) and (kept := list(filter(usable, inner.splits)))
+    ]
+    if len(pairs) < 2:
+        raise ValueError(
+            "There are too few rows, groups or rows of a class to choose the size by nested "
+            "validation. Give n_features_to_select a number, or give tol."
+        )
+    return pairs
+
+
+def _nest(
     validation: Validation, n_rows: int, groups: Array | None, classes: Indices | None
 ) -> list[tuple[Validation, Validation]]:
-    """The inner splits and the outer split of each outer fold."""
     splits = validation.splits
     if not validation.leave_one_out and len(splits) >= FEW_FOLDS[0] and _partitions(splits, n_rows):
         if len(splits) in FEW_FOLDS:
@@ -130,13 +158,7 @@ def nest(
         barred = outer.validation
         if _time_gap(splits) is not None:
             barred = np.arange(outer.train.max() + 1, n_rows)
-        inner = _without(validation, barred, n_rows)
-        pairs += [(inner, Validation([outer]))] * bool(inner.splits)
-    if len(pairs) < 2:
-        raise ValueError(
-            "There are too few rows, or groups, to choose the size by nested validation. Give "
-            "n_features_to_select a number, or give tol."
-        )
+        pairs.append((_without(validation, barred, n_rows), Validation([outer])))
     return pairs
 
 
@@ -163,11 +185,17 @@ def _outer_splits(
     splits = validation.splits
     rows = np.unique(np.concatenate([split.train for split in splits]))
     if (gap := _time_gap(splits)) is not None:
-        rows = np.arange(max(split.validation.max() for split in splits) + 1)
-        rows = np.intersect1d(rows, np.concatenate([part for split in splits for part in split]))
-        gap = min(gap, len(rows) // (OUTER_FOLDS + 1) - 1)
-        pairs = TimeSeriesSplit(OUTER_FOLDS, gap=max(gap, 0)).split(rows)
-        return [Split(rows[train], rows[test]) for train, test in pairs]
+        # They share out the validated rows, after enough of those to search on.
+        validated = np.unique(np.concatenate([split.validation for split in splits]))
+        first = min(split.validation.max() for split in splits)
+        later = validated[
+            max(len(validated) // OUTER_FOLDS, 2, validated.searchsorted(first) + 1) :
+        ]
+        later = later[later > validated[0] + gap + 1]
+        window, count = max(len(split.train) for split in splits), min(OUTER_FOLDS, len(later) // 2)
+        rows = np.union1d(rows, validated)
+        tests = np.array_split(later, count) if count else []
+        return [Split(rows[rows < test[0] - gap][-window:], test) for test in tests]
     # Groups, or else rows in class order, are dealt out in turn: every fold is like the whole.
     if groups is not None:
         turns = np.unique(groups[rows], return_inverse=True)[1]

@@ -29,6 +29,7 @@ from fastdimred._engines.predicting import (
     Predicted,
     RegressionEngine,
     class_weights,
+    greatest_class,
 )
 from fastdimred._types import Array, Floats, Indices, Mask
 
@@ -220,7 +221,7 @@ class RidgeClassifierEngine(_Residuals, ClassificationEngine):
             return self.factorisation.measure(moves, partial(self._read, as_labels=not scores))
         residuals, available = self.residuals(moves)
         values = self._signs - residuals
-        return values if scores else values.argmax(axis=1).astype(np.int32), available
+        return values if scores else greatest_class(values), available
 
     def _values_per_row(self) -> int:
         return self.n_outputs

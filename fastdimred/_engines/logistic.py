@@ -11,7 +11,7 @@ from fastdimred._data.rows import Split
 from fastdimred._engines import logistic_kernels as kernels
 from fastdimred._engines.base import BATCH_VALUES, EngineMaker, Job, Validation
 from fastdimred._engines.columns import Columns
-from fastdimred._engines.predicting import ClassificationEngine, Predicted
+from fastdimred._engines.predicting import ClassificationEngine, Predicted, greatest_class
 from fastdimred._types import Floats, Indices
 
 # With no penalty, separable data have no optimum. This ridge on standardised columns, over the
@@ -42,7 +42,7 @@ class _SplitModel:
         if len(self.present) < 2:
             raise ValueError(
                 "The training rows of a split hold only one class, so LogisticRegression cannot be "
-                "fitted on them. Use stratified folds."
+                "fitted on them. Use stratified folds, and more rows of each class."
             )
         self.weights = (
             np.ones(len(split.train)) if job.weights is None else job.weights[split.train]
@@ -113,7 +113,7 @@ class LogisticEngine(ClassificationEngine):
         for model, start, stop in zip(self._models, bounds, bounds[1:], strict=False):
             out[:, model.present[0], start:stop] = 0
             out[:, model.present[-model.n_logits :], start:stop] = model.try_moves(*gathered)[1]
-        return out if scores else out.argmax(axis=1).astype(np.int32), None
+        return out if scores else greatest_class(out), None
 
     def _batch_size(self, width: int) -> int:
         size = (len(self._selected) + width + 1) * self._models[0].n_logits

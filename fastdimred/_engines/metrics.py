@@ -15,6 +15,7 @@ REGRESSION = *SQUARED_ERRORS, "neg_mean_absolute_error"
 FROM_LABELS = "accuracy", "balanced_accuracy", "f1", "f1_macro"
 CLASSIFICATION = *FROM_LABELS, "roc_auc", "neg_log_loss"
 SMOOTH = "smooth"  # the log loss without its clipping, which settles ties
+_MARGIN_TIE = 1e-10  # log odds this close differ only by rounding
 _LOG_EPS = float(np.log(np.finfo(float).eps))  # scikit-learn clips probabilities here
 
 
@@ -217,7 +218,7 @@ def _area(scores: Floats, truth: Array, shares: Floats) -> float:
     for rank, row in enumerate(order):
         tied_positives += shares[row] * truth[row]
         tied_negatives += shares[row] * (1 - truth[row])
-        if rank + 1 == len(order) or margins[order[rank + 1]] != margins[row]:
+        if rank + 1 == len(order) or margins[order[rank + 1]] > margins[row] + _MARGIN_TIE:
             area += tied_positives * (negatives + tied_negatives / 2)
             negatives, positives = negatives + tied_negatives, positives + tied_positives
             tied_negatives = tied_positives = 0.0

@@ -15,6 +15,8 @@ from fastdimred._engines.base import (
 from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOut, RegressionMetric
 from fastdimred._types import Array, Floats, Indices, Mask
 
+# Class scores this close are equal but for rounding, and the first class wins, as in argmax.
+CLASS_TIE = 1e-8
 Predicted = tuple[Array, Mask | None]  # and whether each move is available, if some may not be
 
 
@@ -84,6 +86,12 @@ class ClassificationEngine(PredictingEngine):
         step = max(self._batch_size(moves.shape[1]) // self.n_outputs, 1)
         parts = [moves[start : start + step] for start in range(0, len(moves), step)]
         return np.concatenate([self._smooth(self.smooth_scores(p)).mean(axis=1) for p in parts])
+
+
+def greatest_class(scores: Floats) -> Array:
+    """Labels (m, rows) from class scores (m, classes, rows)."""
+    handicap = CLASS_TIE * np.arange(scores.shape[1])[:, None]
+    return (scores - handicap).argmax(axis=1).astype(np.int32)
 
 
 def class_weights(job: Job, validation: Validation) -> Floats:

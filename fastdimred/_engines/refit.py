@@ -61,6 +61,7 @@ class _Trial(NamedTuple):
     X: Any
     y: Array | None
     validation: Validation
+    pooled: bool
     scorer: Any
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
@@ -93,7 +94,7 @@ class _Trial(NamedTuple):
             (self._fit(estimator, X, train), rows, X[rows])
             for train, rows in self.validation.splits
         )
-        if not self.validation.pooled:
+        if not self.pooled:
             return fits
         rows = np.concatenate([split.validation for split in self.validation.splits])
         stand_in = _PooledClassifier if is_classifier(estimator) else _PooledRegressor
@@ -182,7 +183,10 @@ class RefitEngine(Engine):
         }
         scorer = _own_score if job.scoring is None else check_scoring(job.estimator, job.scoring)
         validation = validation.explicit(job.max_memory)
-        self._trial = _Trial(X, job.y, validation, scorer, params["fit"], params["score"], weighted)
+        pooled = validation.pooled and _scores_predictions(job)
+        self._trial = _Trial(
+            X, job.y, validation, pooled, scorer, params["fit"], params["score"], weighted
+        )
         self._selected = np.zeros(X.shape[1], bool)
         self._leaders: dict[bytes, _Outcome] = {}  # the best moves from the current subset
         self._best = -np.inf
@@ -216,10 +220,9 @@ class RefitEngine(Engine):
     def _featureless(self) -> tuple[_Trial, Any]:
         """The model with no features: the mean or the priors, scored as the estimator would be."""
         trial, model = self._trial, final_step(self.job.estimator)
-        own = getattr(type(model), "score", None)
         if not (is_classifier(model) or is_regressor(model)):
             return trial, None  # there is none, so the empty subset has no score
-        if self.job.scoring is None and own not in (ClassifierMixin.score, RegressorMixin.score):
+        if not _scores_predictions(self.job):
             return trial, self.job.estimator  # only it knows its score; it gets a constant column
         if is_classifier(model):
             dummy = DummyClassifier()
@@ -233,7 +236,8 @@ class RefitEngine(Engine):
     def scores(self, moves: Indices) -> Floats:
         scores, errors = np.empty(len(moves)), []
         for index, outcome in enumerate(self._run(moves)):
-            scores[index] = score = outcome.folds.mean()
+            mean = outcome.folds.mean()
+            scores[index] = score = mean if mean > -np.inf else np.nan
             if score >= self._best - self.rounding(self._best):
                 self._best = max(self._best, score)
                 self._leaders[moves[index].tobytes()] = outcome
@@ -257,6 +261,17 @@ class RefitEngine(Engine):
 
     def failure(self) -> Exception:
         return self._error or super().failure()
+
+
+def _scores_predictions(job: Job) -> bool:
+    """Whether the score is known to depend on nothing but the predictions."""
+    if job.scoring is not None:
+        return job.y is not None
+    model = final_step(job.estimator)
+    own = getattr(type(model), "score", None)
+    if own and is_classifier(model) and own.__module__.startswith(("sklearn.", "fastdimred.")):
+        return getattr(model, "scoring", None) is None  # accuracy, unless it is a grid search
+    return own in (ClassifierMixin.score, RegressorMixin.score)
 
 
 def _own_score(model: Any, X: Any, y: Any, **params: Any) -> float:

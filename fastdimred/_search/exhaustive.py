@@ -1,7 +1,7 @@
 """Exhaustive search: the engine's own method where it has one, and otherwise enumeration."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from math import comb
 
 import numpy as np
@@ -31,18 +31,15 @@ class Exhaustive:
 
     def moves(self, walk: Walk) -> Iterator[Move]:
         """One move for each size, to its best subset."""
-        start, free, base = walk.chosen.copy(), walk.candidates(adding=True), walk.size
-        sizes = range(max(self.low - base, 1), self.high - base + 1)
-        if self.low <= base:
-            self.best_subsets[base] = [walk.path.start]
-        units = [walk.space.columns(unit) for unit in free[:, None]]
-        request = SubsetRequest(units, sizes, self.n_best, self.overall, self.max_nodes)
-        found = walk.engine.best_subsets(request) if sizes else {}
-        if found is None:
-            self.check_size(base, len(free))
-            ranked = {size: [o.units for o in walk.rank(True, size, self.n_best)] for size in sizes}
+        start, base = walk.chosen.copy(), walk.size
+        ranked = self._ranked(walk)
+        if self.low > base:
+            for size in range(self.low - 1, base, -1):  # the sizes wanted may all be above the rank
+                if any(ranked.values()):
+                    break
+                ranked = replace(self, low=size, high=size)._ranked(walk)
         else:
-            ranked = {size: [free[choice] for choice in found[size]] for size in sorted(found)}
+            self.best_subsets[base] = [walk.path.start]
 
         def go_to(choice: Indices) -> Indices:
             target = start.copy()
@@ -55,6 +52,18 @@ class Exhaustive:
                 others = walk.peek([go_to(choice) for choice in choices[1:]])
                 self.best_subsets[base + size] = [Step(walk.features(), *move), *others]
                 yield move
+
+    def _ranked(self, walk: Walk) -> dict[int, list[Indices]]:
+        """The number of units to add → the best choices of them."""
+        free, base = walk.candidates(adding=True), walk.size
+        sizes = range(max(self.low - base, 1), self.high - base + 1)
+        units = [walk.space.columns(unit) for unit in free[:, None]]
+        request = SubsetRequest(units, sizes, self.n_best, self.overall, self.max_nodes)
+        found = walk.engine.best_subsets(request) if sizes else {}
+        if found is not None:
+            return {size: [free[choice] for choice in found[size]] for size in sorted(found)}
+        self.check_size(base, len(free))
+        return {size: [o.units for o in walk.rank(True, size, self.n_best)] for size in sizes}
 
     def final_size(self, walk: Walk) -> int:
         scores = {size: walk.records[size].score for size in walk.records if size >= self.low}

@@ -63,16 +63,16 @@ class Sequential:
                     not made and not self._worthwhile(walk, option, self.growing)
                 ):
                     break
-                yield walk.move(option.units)
+                yield walk.take(option)
                 left, made = left - len(option.units), made + len(option.units)
             if not made:
                 return
             left = min(back * self.step, made - 1)
             while left > 0 and (option := self._best_step(walk, not self.growing, left)):
-                yield walk.move(option.units)
+                yield walk.take(option)
                 left -= len(option.units)
             while self.floating and (option := self._new_record(walk, not self.growing)):
-                yield walk.move(option.units)
+                yield walk.take(option)
 
     def _best_step(self, walk: Walk, adding: bool, most: int) -> Option | None:
         """The best move of `step` units; fewer where the size, or the rank, leaves no room."""
@@ -83,9 +83,9 @@ class Sequential:
 
     def _new_record(self, walk: Walk, adding: bool) -> Option | None:
         """The best move, if it beats every subset seen at that size. Records rise, so this ends."""
-        record = walk.records.get(walk.size + (self.step if adding else -self.step))
-        option = record and walk.best(adding, self.step)
-        return option if option and record and walk.beats(option.score, record.score) else None
+        size = walk.size + (self.step if adding else -self.step)
+        option = walk.best(adding, self.step) if size in walk.records else None
+        return option if option and walk.would_set_record(size, option.score) else None
 
     def _both(self, walk: Walk) -> Iterator[Move]:
         """The best add or drop. A drop must improve and set a record, so there is no cycle."""
@@ -99,7 +99,7 @@ class Sequential:
                 option = add if add and (not drop or walk.beats(add.score, drop.score)) else drop
             if option is None:
                 return
-            yield walk.move(option.units)
+            yield walk.take(option)
 
     def _drop(self, walk: Walk) -> Option | None:
         drop = walk.best(False, self.step)
@@ -107,8 +107,7 @@ class Sequential:
             walk.score
         ):
             return None
-        record = walk.records.get(walk.size - self.step)
-        return drop if record is None or walk.beats(drop.score, record.score) else None
+        return drop if walk.would_set_record(walk.size - self.step, drop.score) else None
 
     def largest_round(self, n_movable: int) -> int:
         """The most candidates that one move can have."""

@@ -39,6 +39,7 @@ class Walk:
             )
         start = Step(tuple(sorted(columns.tolist())), (), (), *self._read_score())
         self.path = Path(start, [])
+        self._promised: dict[int, float] = {}
         self.records = {self.size: Record(self.score, -1)}
 
     def _read_score(self) -> tuple[float, tuple[float, ...]]:
@@ -106,6 +107,17 @@ class Walk:
             return tied[:wanted].tolist()
 
         return _descending(scores, count, self.engine.rounding, settle)
+
+    def would_set_record(self, size: int, score: float) -> bool:
+        if size not in self.records:
+            return True
+        return self.beats(score, max(self.records[size].score, self._promised.get(size, -np.inf)))
+
+    def take(self, option: Option) -> Move:
+        """What a move promised counts as seen, so that no rounding can make a search go round."""
+        move = self.move(option.units)
+        self._promised[self.size] = max(self._promised.get(self.size, -np.inf), option.score)
+        return move
 
     def move(self, units: Indices) -> Move:
         """Add those of the units that are out, and remove those that are in."""

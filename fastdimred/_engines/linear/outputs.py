@@ -7,6 +7,7 @@ import numpy as np
 from fastdimred._engines.linear.factorisation import Reading
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
+from fastdimred._engines.predicting import CLASS_TIE
 from fastdimred._jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Array, Floats, Indices
 
@@ -149,7 +150,7 @@ def outputs(
     values = np.empty((count * (not as_labels), *before.shape))
     labels = np.empty((count * as_labels, before.shape[1]), np.int32)
     biases = np.empty((count, n_splits, len(before)))
-    biases[:] = bias
+    biases[:] = bias - as_labels * CLASS_TIE * np.arange(len(before))
     _outputs(
         moves, _Change(before, biases, weights), values, labels, work=count * before.size * width
     )
