@@ -209,6 +209,55 @@ def exhaustive_validated():
     )
 
 
+def exhaustive_one_size():
+    X, y, _ = data.regression(1000, 12, 6)
+    ours = ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=6)
+    theirs = mlx.ExhaustiveFeatureSelector(
+        LinearRegression(), 6, 6, print_progress=False, scoring="r2"
+    )
+    times = fit_time(ours, X, y), fit_time(theirs, X, y)
+    assert ours.subsets_[6].features == theirs.best_idx_
+    row(f"Exhaustive 5-fold, {shape(1000, 12, 6)}", times[0], "mlxtend", times[1], 2000)
+
+
+def exhaustive_large():
+    X, y, _ = data.regression(1000, 23, 9)
+    seconds = fit_time(ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=9), X, y)
+    theirs = extrapolated(LinearRegression(), X, y, 9, 817_190)
+    row(
+        f"817,190 subsets, 5-fold, {shape(1000, 23, 9)}",
+        seconds,
+        "refitting, extrapolated",
+        theirs,
+        None,
+    )
+    X, y, _ = data.regression(1000, 100, 50)
+    ours, stepwise = (
+        ExhaustiveFeatureSelector(criterion="bic"),
+        Selector(criterion="bic", direction="both"),
+    )
+    times = fit_time(ours, X, y), fit_time(stepwise, X, y)
+    assert ours.score_ <= stepwise.score_ + 1e-9
+    row("Proven best BIC, 1,000 × 100, half true", times[0], "our stepwise", times[1], None)
+
+
+def growth():
+    ours = Selector(LinearRegression(), n_features_to_select=20)
+
+    def cost(n, d):
+        X, y, _ = data.regression(n, d, 20)
+        return fit_time(ours, X, y), peak_bytes(ours, X, y)
+
+    base = cost(5000, 2000)
+    for name, larger in ("rows", cost(50_000, 2000)), ("columns", cost(5000, 20_000)):
+        job = f"Ten times the {name} of {shape(5000, 2000, 20)}, {larger[1] / base[1]:.1f}× the memory"
+        row(job, larger[0], "ours on the smaller", base[0], 1 / 12)
+    X, y = data.classification(2000, 500, 10, 2)
+    for model in KNeighborsClassifier(), LogisticRegression():
+        times = [fit_time(Selector(model, n_features_to_select=10, n_jobs=j), X, y) for j in (2, 1)]
+        row(f"Two cores, {type(model).__name__}", times[0], "ours on one", times[1], 1.6)
+
+
 def classifier(name, model, n, d, classes, target):
     X, y = data.classification(n, d, 10, classes)
     ours = Selector(model, n_features_to_select=10)
@@ -286,12 +335,16 @@ def lda(n, d):
         row(f"Its `{method}`", times[0], "scikit-learn", times[1], 1)
 
 
-def peak_gigabytes(model, X, y):
+def peak_bytes(model, X, y):
     tracemalloc.start()
     model.fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return f"{peak / 1e9:.2f} GB added"
+    return peak
+
+
+def peak_gigabytes(model, X, y):
+    return f"{peak_bytes(model, X, y) / 1e9:.2f} GB added"
 
 
 def forward_sparse():
@@ -315,12 +368,11 @@ def forward_mapped():
         X, y, true = data.genotypes(f"{folder}/X.npy", 2000, 500_000, 30)
         seconds, memory = fit_time(ours, X, y), peak_gigabytes(ours, X, y)
         assert ours.support_[true].all()
-        kept = np.union1d(np.setdiff1d(np.arange(100_000), true)[30:], true)
-        dense = fit_time(ours, np.ascontiguousarray(X[:, kept], float), y) * X.shape[1] / len(kept)
+        dense = fit_time(ours, np.array(X, float), y)
     row(
         f"Forward, int8 map, {shape(*X.shape, 30)}, {memory}",
         seconds,
-        "our float64, scaled from a fifth",
+        "ours on float64 in memory",
         dense,
         1,
     )
@@ -339,6 +391,8 @@ JOBS = {
     "pairs": pairs,
     "exhaustive rss": exhaustive_rss,
     "exhaustive validated": exhaustive_validated,
+    "exhaustive one size": exhaustive_one_size,
+    "exhaustive large": exhaustive_large,
     "classifier lda two": partial(classifier, "LDA", TheirLDA(), 2000, 500, 2, 2000),
     "classifier lda ten": partial(classifier, "LDA", TheirLDA(), 5000, 1000, 10, 1000),
     "classifier neighbors": partial(
@@ -346,6 +400,7 @@ JOBS = {
     ),
     "classifier logistic": partial(classifier, "logistic", LogisticRegression(), 2000, 500, 2, 40),
     "other": other_estimator,
+    "growth": growth,
     "storage sparse": forward_sparse,
     "storage mapped": forward_mapped,
     "pca skinny": partial(pca_dense, "skinny", 2_000_000, 20, 5, ["covariance_eigh"], 2),

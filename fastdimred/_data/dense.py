@@ -12,7 +12,7 @@ from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
 BLOCK_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
-LEAST_BLOCK = 128  # rows or columns, for BLAS to reach its full rate
+LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
 
 
 class Dense(HostBlock):
@@ -47,8 +47,8 @@ class Dense(HostBlock):
 
     def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
         centred = self._as_float(shift)
-        forth = centred @ right
-        return ((forth if weights is None else forth * weights[:, None]).T @ centred).T
+        forth = right.T @ centred.T  # BLAS packs X faster this way round
+        return ((forth if weights is None else forth * weights) @ centred).T
 
     def _as_float(self, shift: Floats) -> Floats:
         """X − shift, to be read only: it is X itself where that will do."""
@@ -56,7 +56,7 @@ class Dense(HostBlock):
 
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         n, d = self.shape
-        step = max(BLOCK_VALUES // n, 4 * LEAST_BLOCK)
+        step = max(BLOCK_VALUES // n, 2 * LEAST_BLOCK)
 
         def lane(blocks: list[slice]) -> Floats:
             total = np.zeros((n, n))
