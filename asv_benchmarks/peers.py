@@ -250,7 +250,8 @@ def growth():
 
     base = cost(5000, 2000)
     for name, larger in ("rows", cost(50_000, 2000)), ("columns", cost(5000, 20_000)):
-        job = f"Ten times the {name} of {shape(5000, 2000, 20)}, {larger[1] / base[1]:.1f}× the memory"
+        memory = f"{larger[1] / base[1]:.1f}× the memory"
+        job = f"Ten times the {name} of {shape(5000, 2000, 20)}, {memory}"
         row(job, larger[0], "ours on the smaller", base[0], 1 / 12)
     X, y = data.classification(2000, 500, 10, 2)
     for model in KNeighborsClassifier(), LogisticRegression():

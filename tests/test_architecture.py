@@ -37,5 +37,5 @@ def test_pickles_of_every_release_open_whole(path):
             assert model.subsets_[model.n_features_to_select_].score == model.score_
             assert model.path_[-1].features
         else:
-            before = model.transform(X)
+            before = model.transform(X)  # the same rows again move nothing
             assert_allclose(model.partial_fit(X, y).transform(X), before, atol=1e-10)

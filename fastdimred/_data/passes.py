@@ -41,14 +41,19 @@ def products(values: Array, request: Request) -> Products:
     lanes = 1 << lanes.bit_length() - 1
     tiling = _tiling(n, shape, groups.size, lanes, source.column_step <= source.row_step)
 
-    cross = np.zeros((lanes, *shape))
-    sums, squares = np.zeros((2, lanes * request.totals, groups.size, len(columns)))
+    cross = zeros((lanes, *shape))
+    sums, squares = zeros((2, lanes * request.totals, groups.size, len(columns)))
     arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
     tiles.accumulate(*arguments, work=work)
     total = cross[0] if lanes == 1 else cross.sum(axis=0)
     if len(picked) == len(columns):
         mirror_upper(total)
     return Products(total, sums.sum(axis=0), squares.sum(axis=0))
+
+
+def zeros(shape: tuple[int, ...]) -> Floats:
+    """To add to. Reading `np.zeros` before writing it costs a fault for every small page."""
+    return np.full(shape, 0.0)
 
 
 def _source(values: Array, request: Request) -> tiles.Source:
@@ -121,7 +126,7 @@ def byte_products(values: Array, request: Request) -> Products:
     outputs = 1 if request.pooled else count
 
     def lane(blocks: list[tuple[int, Indices]]) -> Products:
-        cross, (sums, squares) = np.zeros((outputs, d, d)), np.zeros((2, count, d))
+        cross, (sums, squares) = zeros((outputs, d, d)), np.zeros((2, count, d))
         for group, rows in blocks:
             tile = values[rows] - middle
             product = tile.T @ tile

@@ -12,6 +12,7 @@ from scipy import sparse
 
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Products, Request
+from fastdimred._data.passes import zeros
 from fastdimred._data.rows import RowGroups
 from fastdimred._jit import thread_count
 from fastdimred._types import Array, Floats, Indices
@@ -115,7 +116,7 @@ class Sparse(HostBlock):
         width = d + len(request.extra)
         picked = np.arange(width) if request.picked is None else request.picked
         stored = picked[picked < d]
-        cross = np.zeros((1 if request.pooled else groups.size, len(picked), width))
+        cross = zeros((1 if request.pooled else groups.size, len(picked), width))
         sums, squares = np.zeros((2, groups.size, width))
         for group, (rows, values, columns) in enumerate(self._by_group(groups, request.shift)):
             roots = np.ones(len(rows)) if groups.weights is None else np.sqrt(groups.weights[rows])

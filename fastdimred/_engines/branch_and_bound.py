@@ -20,7 +20,7 @@ from fastdimred._types import Array, Floats, Indices
 
 TASKS = 64  # subtrees in a round; they share what they found between rounds
 # Nodes of one task in a round. Rounds stay short until there are enough subtrees to share out.
-FIRST_ROUND, LONGEST_ROUND = 128, 8192
+FIRST_ROUND, LONGEST_ROUND = 256, 8192
 
 
 class Problem(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 from fastdimred._data.moments import variances
 from fastdimred._data.rows import Split, group_rows
 from fastdimred._engines.base import Job
+from fastdimred._jit import Kernel, prange
 from fastdimred._types import Floats, Indices
 
 
@@ -32,3 +33,17 @@ class Columns:
         values = self._X.read(columns)
         values -= self._shift[columns, None]
         return values
+
+
+def take_rows(values: Floats, rows: Indices) -> Floats:
+    """values[:, rows], on every core."""
+    out = np.empty((len(values), len(rows)))
+    _take_rows(values, np.ascontiguousarray(rows), out, work=8 * out.size)
+    return out
+
+
+@Kernel
+def _take_rows(values: Floats, rows: Indices, out: Floats) -> None:
+    for column in prange(len(values)):
+        for i in range(len(rows)):
+            out[column, i] = values[column, rows[i]]

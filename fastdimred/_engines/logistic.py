@@ -10,7 +10,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from fastdimred._data.rows import Split
 from fastdimred._engines import logistic_kernels as kernels
 from fastdimred._engines.base import BATCH_VALUES, EngineMaker, Job, Validation
-from fastdimred._engines.columns import Columns
+from fastdimred._engines.columns import Columns, take_rows
 from fastdimred._engines.predicting import ClassificationEngine, Predicted, greatest_class
 from fastdimred._types import Floats, Indices
 
@@ -65,7 +65,7 @@ class _SplitModel:
         penalty = np.concatenate([np.zeros(len(values) - len(columns)), self.penalty[columns]])
         logits, probabilities = np.empty((2, self.n_logits, len(train)))
         fit = kernels.Fit(
-            values.take(train, 1), values.take(rows, 1), penalty, self.weights, self.codes,
+            take_rows(values, train), take_rows(values, rows), penalty, self.weights, self.codes,
             self.coefficients, logits, probabilities, np.empty((size, size)),
         )  # fmt: skip
         kernels.prepare(fit)

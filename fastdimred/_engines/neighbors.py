@@ -11,10 +11,17 @@ from fastdimred._engines.base import CompiledEngine, EngineMaker, Job, Validatio
 from fastdimred._engines.columns import Columns
 from fastdimred._engines.metrics import HeldOut
 from fastdimred._engines.neighbor_kernels import LANES, Neighborhood
-from fastdimred._engines.predicting import ClassificationEngine, Predicted, RegressionEngine
+from fastdimred._engines.predicting import (
+    ClassificationEngine,
+    Predicted,
+    RegressionEngine,
+    greatest_class,
+)
+from fastdimred._jit import in_lanes
 from fastdimred._types import Floats, Indices
 
 BLOCK_DISTANCES = 2**20  # that are held at once: 8 MB, and as much for their order
+SORT_VALUES = 2**16  # that are worth a thread
 BATCH_PAIRS = 2**31  # of rows, for one batch of moves: well under a second
 
 
@@ -35,6 +42,17 @@ class Neighbors(NamedTuple):
             )
         engine = NeighborsClassifierEngine if self.classify else NeighborsRegressorEngine
         return [partial(engine, job, self, validation) for validation in validations]
+
+
+def _order(distances: Floats) -> Indices:
+    order, step = np.empty(distances.shape, np.intp), max(SORT_VALUES // distances.shape[1], 1)
+
+    def lane(starts: list[int]) -> None:
+        for start in starts:
+            order[start : start + step] = np.argsort(distances[start : start + step])
+
+    in_lanes(lane, list(range(0, len(order), step)))
+    return order
 
 
 class _Neighbors(CompiledEngine):
@@ -93,7 +111,7 @@ class _Neighbors(CompiledEngine):
                 arguments = base, values, scales[s, selected], positions, where, votes
                 kernels.remove_columns(*arguments, work=base.size * (count - 1))
             else:
-                adding = base, np.argsort(base), added, scales[s][bundles].copy(), where, votes
+                adding = base, _order(base), added, scales[s][bundles].copy(), where, votes
                 kernels.add_columns(*adding, work=base.size * count)
             out[:, :, place] = votes
         return out
@@ -126,7 +144,7 @@ class NeighborsClassifierEngine(_Neighbors, ClassificationEngine):
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         votes = self._votes(moves)
         if not scores:
-            return votes.argmax(axis=1).astype(np.int32), None
+            return greatest_class(votes), None
         with np.errstate(divide="ignore"):
             return np.log(votes), None
 

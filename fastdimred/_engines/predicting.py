@@ -13,6 +13,7 @@ from fastdimred._engines.base import (
     Validation,
 )
 from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOut, RegressionMetric
+from fastdimred._jit import Kernel, prange
 from fastdimred._types import Array, Floats, Indices, Mask
 
 # Class scores this close are equal but for rounding, and the first class wins, as in argmax.
@@ -90,8 +91,20 @@ class ClassificationEngine(PredictingEngine):
 
 def greatest_class(scores: Floats) -> Array:
     """Labels (m, rows) from class scores (m, classes, rows)."""
-    handicap = CLASS_TIE * np.arange(scores.shape[1])[:, None]
-    return (scores - handicap).argmax(axis=1).astype(np.int32)
+    labels = np.empty(scores.shape[::2], np.int32)
+    _greatest(scores, labels, work=scores.size)
+    return labels
+
+
+@Kernel
+def _greatest(scores: Floats, labels: Array) -> None:
+    for move in prange(len(scores)):
+        for i in range(scores.shape[2]):
+            label, best = 0, scores[move, 0, i]
+            for c in range(1, scores.shape[1]):
+                value = scores[move, c, i] - CLASS_TIE * c
+                label, best = (c, value) if value > best else (label, best)
+            labels[move, i] = label
 
 
 def class_weights(job: Job, validation: Validation) -> Floats:
