@@ -16,5 +16,5 @@ figure, ax = plt.subplots(figsize=(9, 0.27 * len(rows) + 0.7), layout="constrain
 bars = ax.barh(range(len(rows)), [ratio - 1 for ratio in ratios], left=1)
 ax.bar_label(bars, [f"{row[4]} {row[2]}" for row in rows], padding=3, fontsize=8)
 ax.set_yticks(range(len(rows)), [row[0][2:] for row in rows], fontsize=8)
-ax.set(xscale="log", xlim=(0.7, 2e5), ylim=(len(rows) - 0.4, -0.6), xlabel="times as fast")
+ax.set(xscale="log", xlim=(0.7, 1e6), ylim=(len(rows) - 0.4, -0.6), xlabel="times as fast")
 figure.savefig(DOCS / "speed.png", dpi=90)

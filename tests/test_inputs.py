@@ -193,7 +193,8 @@ def test_nan_reaches_an_estimator_that_handles_it(model):
         ({"start": [0, 1, 2, 3]}, "Use direction='both'"),
         ({"feature_groups": [[0, 1], [1, 2]]}, "column 1 in more than one group"),
         ({"features_per_step": 3, "max_subsets": 50}, "56 tuples"),
-        ({"direction": "backward", "max_memory": 100}, "8 × 8 matrices"),
+        ({"direction": "backward", "max_memory": 5000}, "8 × 8 matrices"),
+        ({"max_memory": 100}, "among 8 features on 5 splits"),
         ({"n_jobs": 0}, "other than 0"),
     ],
 )

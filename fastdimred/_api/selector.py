@@ -101,7 +101,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             problem = pose(
                 self, matrix, y, route(self, sample_weight, groups, params), held_out,
                 blocks=space.blocks, max_memory=self.max_memory, n_jobs=self.n_jobs,
-                expected_columns=sizes[1] if sizes else 16, tick=progress.tick,
+                expected_columns=int(np.clip(16, *sizes)) if sizes else 16, tick=progress.tick,
             )  # fmt: skip
             model = choose_model(problem.job)
             refit = isinstance(model, Refit)

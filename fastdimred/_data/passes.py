@@ -12,6 +12,7 @@ from fastdimred._jit import in_lanes, thread_count
 from fastdimred._types import Array, Floats, Indices
 
 LANE_VALUES = 2**22  # that the lanes' partial results may hold together: 32 MB
+ROUND_WORK = 1e11  # operations between Ctrl-C's turns: under a second
 MAX_LANES = 64
 LANE_WORK = 2e7  # operations that make a lane worth its partial result
 # Tiles of 256 kB to 512 kB stay in the L2 cache; they are long in the direction that X is stored.
@@ -43,8 +44,12 @@ def products(values: Array, request: Request) -> Products:
 
     cross = zeros((lanes, *shape))
     sums, squares = zeros((2, lanes * request.totals, groups.size, len(columns)))
+    rounds, (start, stop) = int(work // ROUND_WORK) + 1, tiling.tasks[:, 1:3].T.copy()
     arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
-    tiles.accumulate(*arguments, work=work)
+    for done in range(rounds):
+        tiling.tasks[:, 1] = start + (stop - start) * done // rounds
+        tiling.tasks[:, 2] = start + (stop - start) * (done + 1) // rounds
+        tiles.accumulate(*arguments, work=work)
     total = cross[0] if lanes == 1 else cross.sum(axis=0)
     if len(picked) == len(columns):
         mirror_upper(total)

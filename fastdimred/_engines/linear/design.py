@@ -64,6 +64,12 @@ class Design(NamedTuple):
             "Search forward one feature at a time, or screen the features first",
         )
 
+    def check_rows(self, count: int) -> None:
+        """Refuse a search that would hold too many rows of length D for each split."""
+        needed = 8.0 * len(self.splits) * self.sides * count * self.width
+        what = f"This search among {self.n_features:,} features on {len(self.splits):,} splits"
+        check_memory(needed, self.max_memory, what, "Search forward for fewer features")
+
     def blocks(self, columns: Indices) -> list[slice]:
         step = max(BLOCK_VALUES // self.X.shape[0], 16)
         return [slice(start, start + step) for start in range(0, len(columns), step)]

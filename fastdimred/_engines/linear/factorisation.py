@@ -48,6 +48,7 @@ class Factorisation:
             self._block_of[block] = index
         self._settled = np.zeros(len(blocks), bool)
         self._capacity = self.design.n_fixed + min(expected_columns, 128)
+        self.design.check_rows(expected_columns)
         self.tableau = Tableau(origin, blocks, self._capacity)
         self._aliases = origin.features is not None  # whether any status may be ALIASED
         if origin.features is None:
@@ -74,6 +75,7 @@ class Factorisation:
 
     def _add(self, columns: Indices) -> None:
         if len(columns) > 1 and suits_dual(self.design, len(columns) // 2):
+            self.design.check_rows(3 * self.design.X.shape[0])
             self._select(columns)
             self._restart()
             return
