@@ -90,7 +90,10 @@ def from_gram(data: Standardized, count: int) -> Spectrum:
     rows[:kept] /= np.linalg.norm(rows[:kept], axis=1, keepdims=True)
     if kept < len(rows):
         small = _of_rows(_orthogonal_to(rows[:kept], rows[kept:]))
-        values, rows[kept:] = np.append(values[:kept], small.values), small.vectors
+        values = np.append(values[:kept], small.values)
+        rows[kept:] = _orthogonal_to(
+            rows[:kept], small.vectors
+        )  # normalising magnified what was left
     real = int(np.count_nonzero(values > 1e-28 * values[0]))
     if real < count:  # what is only rounding error has no direction, so any orthogonal one will do
         filler = np.random.default_rng(0).standard_normal((count - real, rows.shape[1]))
