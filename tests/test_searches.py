@@ -30,7 +30,9 @@ SPLITS = {
     "grouped": lambda n: ms.GroupKFold(3),
     "predefined": lambda n: ms.PredefinedSplit(np.arange(n) % 3 - 1),
     "loo": lambda n: ms.LeaveOneOut(),
-    "bootstrap": lambda n: [(np.sort(np.arange(n) * 7 % (2 * n // 3)), np.arange(2 * n // 3, n))],
+    "bootstrap": lambda n: [
+        (np.random.default_rng(n).integers(n - 12, size=n), np.arange(n - 12, n))
+    ],
 }
 
 

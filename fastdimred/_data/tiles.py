@@ -179,13 +179,14 @@ def accumulate(
                             step = max(source.row_step, source.column_step)
                         elif not diagonal:
                             _load(source, group, rows, columns[first:last], left)
-                        out = cross[lane, group if cross.shape[1] > 1 else 0, pick_start, first:]
-                        add_product(
-                            last - first, len(picks), height,
-                            at, step,
-                            np.intp(right.ctypes.data), len(picks) if by_rows else height,
-                            np.intp(out.ctypes.data), len(columns), not by_rows,
-                        )  # fmt: skip
+                        if len(picks):
+                            out = cross[lane, group % cross.shape[1], pick_start, first:]
+                            add_product(
+                                last - first, len(picks), height,
+                                at, step,
+                                np.intp(right.ctypes.data), len(picks) if by_rows else height,
+                                np.intp(out.ctypes.data), len(columns), not by_rows,
+                            )  # fmt: skip
                         if len(sums) and pick_start == 0:
                             for i in range(height):
                                 weighted = len(source.root_weights) > 0
