@@ -192,32 +192,21 @@ def exhaustive_rss():
 
 def exhaustive_validated():
     X, y, _ = data.regression(1000, 12, 6)
-    ours = ExhaustiveFeatureSelector(LinearRegression())
     theirs = mlx.ExhaustiveFeatureSelector(
         LinearRegression(), 1, 12, print_progress=False, scoring="r2"
     )
+    ours = ExhaustiveFeatureSelector(LinearRegression(), tol=0)
     times = fit_time(ours, X, y), fit_time(theirs, X, y)
-    np.testing.assert_allclose(
-        max(step.score for step in ours.subsets_.values()), theirs.best_score_
-    )
+    assert tuple(ours.get_support(indices=True)) == theirs.best_idx_
+    row("Exhaustive 5-fold, every size, 1,000 × 12", times[0], "mlxtend", times[1], 2000)
+    seconds = fit_time(ExhaustiveFeatureSelector(LinearRegression()), X, y)
     row(
-        "Exhaustive 5-fold, every size and the nested choice, 1,000 × 12",
-        times[0],
-        "mlxtend",
+        "The same with our default nested size: six searches",
+        seconds,
+        "mlxtend, one search",
         times[1],
-        2000,
+        None,
     )
-
-
-def exhaustive_one_size():
-    X, y, _ = data.regression(1000, 12, 6)
-    ours = ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=6)
-    theirs = mlx.ExhaustiveFeatureSelector(
-        LinearRegression(), 6, 6, print_progress=False, scoring="r2"
-    )
-    times = fit_time(ours, X, y), fit_time(theirs, X, y)
-    assert ours.subsets_[6].features == theirs.best_idx_
-    row(f"Exhaustive 5-fold, {shape(1000, 12, 6)}", times[0], "mlxtend", times[1], 2000)
 
 
 def exhaustive_large():
@@ -392,7 +381,6 @@ JOBS = {
     "pairs": pairs,
     "exhaustive rss": exhaustive_rss,
     "exhaustive validated": exhaustive_validated,
-    "exhaustive one size": exhaustive_one_size,
     "exhaustive large": exhaustive_large,
     "classifier lda two": partial(classifier, "LDA", TheirLDA(), 2000, 500, 2, 2000),
     "classifier lda ten": partial(classifier, "LDA", TheirLDA(), 5000, 1000, 10, 1000),

@@ -286,3 +286,15 @@ def test_groups_among_many_columns(direction, scoring):
     options = [set(before) ^ set(g) for g in groups if (g[0] in before) == bool(after.removed)]
     assert_allclose(after.fold_scores, oracle(after.features), rtol=1e-8)
     assert after.score == pytest.approx(max(oracle(tuple(sorted(s))).mean() for s in options))
+
+
+@pytest.mark.parametrize("tol", [0, 0.02])
+def test_exhaustive_tol_is_a_price_on_each_feature(tol):
+    X, y = naive.regression_data(60, 7, 4, snr=1)
+    scores = naive.validated_least_squares(X, y, list(ms.KFold().split(X)))
+    search = naive.Search(scores, [[j] for j in range(7)])
+    winners = [search.neighbour(True, size) for size in range(1, 8)]
+    best = max(winners, key=lambda subset: search.score(subset) - tol * len(subset))
+    selector = ExhaustiveFeatureSelector(LinearRegression(), tol=tol).fit(X, y)
+    assert set(selector.get_support(indices=True)) == best
+    assert not hasattr(selector, "nested_scores_")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from fastdimred._api import options
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Selector
@@ -27,6 +29,9 @@ class ExhaustiveFeatureSelector(Selector):
     n_features_to_select : "auto", int, float or (int, int), default="auto"
         Every size in a range (min, max) is searched. Nested validation, or else the criterion,
         chooses among them. With "auto", a penalised criterion goes straight to its optimum.
+    tol : float, optional
+        Choose the size by the scores themselves instead: each further feature must gain this much.
+        0 takes the best score of all, as mlxtend does.
     n_best : int, default=1
         How many subsets of each size to keep.
     criterion, scoring, cv, feature_groups, include, exclude, n_jobs, progress, callback, max_memory
@@ -58,6 +63,7 @@ class ExhaustiveFeatureSelector(Selector):
         estimator: Any = None,
         *,
         n_features_to_select: Any = "auto",
+        tol: float | None = None,
         n_best: int = 1,
         criterion: str = "cv",
         scoring: Any = None,
@@ -74,6 +80,7 @@ class ExhaustiveFeatureSelector(Selector):
     ) -> None:
         self.estimator = estimator
         self.n_features_to_select = n_features_to_select
+        self.tol = tol
         self.n_best = n_best
         self.criterion = criterion
         self.scoring = scoring
@@ -95,23 +102,29 @@ class ExhaustiveFeatureSelector(Selector):
         options.require(options.is_count(self.n_best), "n_best", self.n_best, "a count from 1")
         options.require_limit("max_nodes", self.max_nodes)
         sizes, job = options.size_range(self.n_features_to_select, space), problem.job
-        self._check_criterion(problem, space, sizes is None)
-        if sizes is None and self.criterion not in ("cv", *PENALISED):
+        tol = self.tol
+        valid = tol is None or (options.is_number(tol) and 0 <= tol < np.inf)
+        options.require(valid, "tol", tol, "a number, zero or more")
+        automatic = sizes is None and tol is None
+        self._check_criterion(problem, space, automatic)
+        if automatic and self.criterion not in ("cv", *PENALISED):
             raise ValueError(
                 f"criterion={self.criterion!r} improves with every feature, so it cannot choose a "
-                "size. Give n_features_to_select a count or a range (min, max)."
+                "size. Give n_features_to_select a count or a range (min, max), or give tol."
             )
         included, available = int(space.included.sum()), space.count - int(space.excluded.sum())
         low, high = sizes or (max(included, self.criterion == "cv"), available)
-        overall = sizes is None and self.criterion in PENALISED and self.n_best == 1
+        overall = automatic and self.criterion in PENALISED and self.n_best == 1
         limit = self._subset_limit(model)
-        search = Exhaustive(int(low), high, int(self.n_best), overall, limit, self.max_nodes)
+        search = Exhaustive(
+            int(low), high, int(self.n_best), overall, limit, self.max_nodes, tol or 0
+        )
         columns = int((~space.excluded)[space.unit_of].sum())
         if not (
             self.criterion in FROM_RSS and can_bound(job.X.shape[0], columns, len(job.targets))
         ):
             search.check_size(included, available - included)
-        return search, self.criterion == "cv" and low < high
+        return search, self.criterion == "cv" and tol is None and low < high
 
     def _publish(self, search: Search, walk: Walk, size: int | None) -> None:
         super()._publish(search, walk, size)

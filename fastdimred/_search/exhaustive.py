@@ -22,6 +22,7 @@ class Exhaustive:
     overall: bool = False  # only the best subsets of all sizes together are wanted
     max_subsets: float = np.inf
     max_nodes: float = np.inf
+    price: float = 0.0  # that each unit must earn, when the size is chosen
     best_subsets: dict[int, list[Step]] = field(default_factory=dict, init=False)  # the result
 
     growing = True
@@ -66,7 +67,11 @@ class Exhaustive:
         return {size: [o.units for o in walk.rank(True, size, self.n_best)] for size in sizes}
 
     def final_size(self, walk: Walk) -> int:
-        scores = {size: walk.records[size].score for size in walk.records if size >= self.low}
+        scores = {
+            size: walk.records[size].score - self.price * size
+            for size in walk.records
+            if size >= self.low
+        }
         return walk.best_size(scores) if scores else walk.size
 
     def total_candidates(self, size: int, n_candidates: int) -> int:
