@@ -113,6 +113,9 @@ class Classifiers(_Fit):
 class Start:
     timeout = 300
 
+    def setup(self):
+        exec(COLD_START[1] + COLD_START[0], {})  # fills the cache on disk
+
     def timeraw_empty_cache(self):
         return COLD_START[0], EMPTY_CACHE + COLD_START[1]
 
