@@ -139,10 +139,9 @@ class Storage(Matrix):
         sample = self.rows(np.arange(SAMPLE_ROWS) * (self.shape[0] - 1) // (SAMPLE_ROWS - 1))
         sample.sort(axis=0)
         median = sample[SAMPLE_ROWS // 2]
-        if (
-            self.dtype == np.float64
-            and (abs(median) <= NEAR_CENTRED * (sample[-1] - sample[0])).all()
-        ):
+        with np.errstate(all="ignore"):  # the pass reports infinity
+            spans = sample[-1] - sample[0]
+        if self.dtype == np.float64 and (abs(median) <= NEAR_CENTRED * spans).all():
             return np.zeros_like(median)  # so that X can be read in place
         return self.cheap_shift(median)
 
