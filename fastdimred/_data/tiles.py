@@ -41,7 +41,7 @@ def _load(source: Source, group: int, rows: Indices, columns: Indices, tile: Flo
         stored -= 1
     by_rows = column_step <= row_step
     if by_rows:
-        first = columns[0]
+        first = columns[0] if stored else 0
         run = column_step == 1 and stored > 0 and columns[stored - 1] - first == stored - 1
         for i in range(height):
             at, to = unsigned(rows[i] * row_step), unsigned(i * width)

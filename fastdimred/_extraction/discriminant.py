@@ -5,8 +5,6 @@ data are then replaced by their coordinates in the span of the rows, where the s
 """
 
 from collections.abc import Callable
-from functools import reduce
-from operator import add
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -174,8 +172,11 @@ def automatic_shrinkage(X: Storage, groups: RowGroups, tall: bool) -> tuple[Regu
 
 def estimated_scatter(X: Storage, groups: RowGroups, estimator: Any) -> Floats:
     """The pooled scatter, from a scikit-learn covariance estimator fitted on each class."""
-    members = groups.members(X.shape[0])
-    return reduce(add, (len(rows) * estimator.fit(X.rows(rows)).covariance_ for rows in members))
+    within = np.zeros((X.shape[1], X.shape[1]))
+    for rows in groups.members(X.shape[0]):
+        estimator.fit(X.rows(rows))  # it need not return itself
+        within += len(rows) * estimator.covariance_
+    return within
 
 
 def discriminants(whitened: Whitened, priors: Floats, count: int) -> tuple[Floats, Floats, Floats]:
