@@ -16,7 +16,7 @@ from fastdimred._engines.base import Job, Model, Validation
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
 from fastdimred._engines.discriminant import Discriminant
 from fastdimred._engines.handover import Handover
-from fastdimred._engines.least_squares import LeastSquares
+from fastdimred._engines.least_squares import LeastSquares, is_plain
 from fastdimred._engines.logistic import Logistic
 from fastdimred._engines.metrics import CLASSIFICATION, REGRESSION
 from fastdimred._engines.neighbors import Neighbors
@@ -38,8 +38,7 @@ def choose_model(job: Job) -> Model:
         model = _compiled(job)
     except _Unsupported as reason:
         model = Refit(str(reason))
-    plain = isinstance(model, LeastSquares) and not (model.alpha or model.classify)
-    if job.criterion in FROM_RSS and not plain:
+    if job.criterion in FROM_RSS and not is_plain(model):
         raise ValueError(
             f"criterion={job.criterion!r} is defined for plain LinearRegression, not for "
             f"{job.estimator!r}. Leave the estimator out, or use criterion='cv'."

@@ -82,3 +82,14 @@ def working_copy(estimator: Any, keep: bool) -> Any:
         if keep or not (name.endswith("_") or name in learnt)
     )
     return copy
+
+
+def copy_to_extend(estimator: Any) -> tuple[Any, bool]:
+    """A working copy for `partial_fit`, and whether this is its first batch."""
+    first = not hasattr(estimator, "n_features_in_")
+    if not first and not hasattr(estimator, "_moments"):
+        raise ValueError(
+            "fit took a route that keeps no d × d scatter, so partial_fit cannot carry on from "
+            "it. Give every batch to partial_fit."
+        )
+    return working_copy(estimator, keep=True), first

@@ -9,7 +9,13 @@ from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
 from fastdimred._api import inputs, options
-from fastdimred._api.extractor import Extractor, fitting, replace_state, working_copy
+from fastdimred._api.extractor import (
+    Extractor,
+    copy_to_extend,
+    fitting,
+    replace_state,
+    working_copy,
+)
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.moments import Moments, moments
@@ -146,12 +152,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
                 "partial_fit keeps only moments, but shrinkage='auto' and covariance_estimator "
                 "need the rows. Give shrinkage a number, or use fit."
             )
-        model, first = working_copy(self, keep=True), not hasattr(self, "n_features_in_")
-        if not first and not hasattr(self, "_moments"):
-            raise ValueError(
-                "fit took a route that keeps no d × d scatter, so partial_fit cannot carry on from "
-                "it. Give every batch to partial_fit."
-            )
+        model, first = copy_to_extend(self)
         matrix, y, weights, names = model._read(X, y, sample_weight, first)
         check_square(matrix.shape[1], self.max_memory, WHAT, "Use fit", copies=5)
         own, codes = inputs.weighted_classes(y, weights)

@@ -8,7 +8,13 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs, options
-from fastdimred._api.extractor import Extractor, fitting, replace_state, working_copy
+from fastdimred._api.extractor import (
+    Extractor,
+    copy_to_extend,
+    fitting,
+    replace_state,
+    working_copy,
+)
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.moments import Moments, moments
@@ -120,12 +126,7 @@ class PCA(Extractor):
 
         Only the d × d scatter is kept, so variances below 1e-14 of the largest are lost.
         """
-        model, first = working_copy(self, keep=True), not hasattr(self, "n_features_in_")
-        if not first and not hasattr(self, "_moments"):
-            raise ValueError(
-                "fit took a route that keeps no d × d scatter, so partial_fit cannot carry on from "
-                "it. Give every batch to partial_fit."
-            )
+        model, first = copy_to_extend(self)
         matrix, weights, names = model._read(X, sample_weight, first)
         n, d = _rows(matrix, weights), matrix.shape[1]
         if self._count(d) > d:

@@ -12,7 +12,7 @@ from fastdimred._api.progress import Progress
 from fastdimred._data.rows import Split
 from fastdimred._engines.base import EngineMaker, Model, Validation
 from fastdimred._engines.criteria import log_choose
-from fastdimred._engines.least_squares import LeastSquares
+from fastdimred._engines.least_squares import is_plain
 from fastdimred._search import nested
 from fastdimred._search.exhaustive import Exhaustive
 from fastdimred._search.sequential import Sequential
@@ -45,8 +45,8 @@ def choose_size(
     low = min(size for size in walk.records if size >= low)  # steps of several units may skip it
     if verdict is None:
         return low
-    plain = isinstance(model, LeastSquares) and not (model.alpha or model.classify)
-    if plain and problem.independent_rows and not _folds_differ(problem) and verdict.gain > 0:
+    sound = is_plain(model) and problem.independent_rows
+    if sound and not _folds_differ(problem) and verdict.gain > 0:
         # Inner searches see 64% of the rows and miss weak features that the final search finds.
         floor = _extended_bic_size(walk, [size for size in scores if size], problem, model)
         if floor:

@@ -72,6 +72,11 @@ class Job:
         assert self.y is not None
         return encode(self.y)
 
+    def indicators(self) -> Floats:
+        """(classes, n): 1 where the row is of the class, and otherwise 0."""
+        classes, codes = self.labels
+        return (np.arange(len(classes))[:, None] == codes).astype(float)
+
 
 EngineMaker = Callable[[], "Engine"]  # engines of one fit share work, but are built when needed
 

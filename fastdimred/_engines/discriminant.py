@@ -33,8 +33,7 @@ class Discriminant(NamedTuple):
     unbiased: bool = False
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        classes, codes = job.labels
-        indicators = (np.arange(len(classes))[:, None] == codes).astype(float)
+        indicators = job.indicators()
         model = LinearModel(indicators, indicators[:0], _floor)
         if job.criterion != "cv":
             parts = model.factorisations(job, validations, sides=1)

@@ -11,6 +11,7 @@ from fastdimred._engines.base import (
     UNAVAILABLE,
     EngineMaker,
     Job,
+    Model,
     SubsetRequest,
     Validation,
     leave_out,
@@ -31,7 +32,7 @@ from fastdimred._engines.predicting import (
     class_weights,
     greatest_class,
 )
-from fastdimred._types import Array, Floats, Indices, Mask
+from fastdimred._types import Floats, Indices, Mask
 
 NAME = "least_squares"
 
@@ -43,7 +44,7 @@ class LeastSquares(NamedTuple):
     classify: bool = False  # the targets are ±1 for each class
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        targets = _signs(*job.labels) if self.classify else job.targets
+        targets = 2 * job.indicators() - 1 if self.classify else job.targets
         fixed = np.ones((int(self.intercept), job.X.shape[0]))
         model = LinearModel(fixed, targets, self._penalty if self.alpha else None)
         if self.alpha and self.standardize:  # each split has its own scales: no closed form
@@ -64,8 +65,9 @@ class LeastSquares(NamedTuple):
         return self.alpha * np.where(self.standardize & (variances > 0), variances, 1.0)
 
 
-def _signs(classes: Array, codes: Indices) -> Floats:
-    return np.where(np.arange(len(classes))[:, None] == codes, 1.0, -1.0)
+def is_plain(model: Model) -> bool:
+    """Whether this is ordinary least squares, for which the RSS criteria are defined."""
+    return isinstance(model, LeastSquares) and not (model.alpha or model.classify)
 
 
 def _suits_shortcut(job: Job, validations: Sequence[Validation]) -> bool:

@@ -138,8 +138,7 @@ class NeighborsRegressorEngine(_Neighbors, RegressionEngine):
 class NeighborsClassifierEngine(_Neighbors, ClassificationEngine):
     def __init__(self, job: Job, model: Neighbors, validation: Validation) -> None:
         super().__init__(job, validation)
-        classes, codes = job.labels
-        self._hold(model, validation, (np.arange(len(classes))[:, None] == codes).astype(float))
+        self._hold(model, validation, job.indicators())
 
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         votes = self._votes(moves)
