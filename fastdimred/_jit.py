@@ -86,6 +86,8 @@ class Kernel:
         if work < PARALLEL_WORK or thread_count() == 1 or not _process.launch.acquire(False):
             return self.serial(*arguments)
         try:
+            if _thread_cap.get() is None:
+                return self.parallel(*arguments)
             previous = numba.get_num_threads()
             numba.set_num_threads(min(previous, thread_count()))
             try:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +28,7 @@ def run(script, **environment):
         text=True,
         timeout=600,
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout.strip()
 
 
@@ -47,6 +48,17 @@ assert [i for i in threadpoolctl.threadpool_info() if i in limits] == limits
 print(numba.threading_layer())
 """
     assert run(PRELUDE + script, NUMBA_THREADING_LAYER=layer, NUMBA_NUM_THREADS="4") == layer
+
+
+def test_processors_with_narrow_registers(tmp_path):
+    arguments = ["-q", "-k", "float32", str(Path(__file__).with_name("test_strips.py"))]
+    script = f"""
+import sys, pytest
+from fastdimred._data import simd
+assert simd.LANES == 4
+sys.exit(pytest.main({arguments}))
+"""
+    run(script, NUMBA_CPU_NAME="generic", NUMBA_CACHE_DIR=str(tmp_path), EXAMPLES="20")
 
 
 def test_a_second_process_compiles_nothing():

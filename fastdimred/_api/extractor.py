@@ -33,10 +33,12 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         right: Floats,
         like: Array,
         finish: Callable[[Block, Any], Any] | None = None,
+        reads_block: bool = False,
     ) -> Any:
         """`finish(block, (block − mean) · right)` for each block of rows."""
+        matrix = matrix if reads_block else matrix.for_product(right.shape[1])
         names = getattr(self, "feature_names_in_", None)
-        right = np.ascontiguousarray(right)
+        right = np.ascontiguousarray(right, float)
         return matrix.map_rows(partial(_project, Centre(*self._centre), right, finish, names), like)
 
     def __sklearn_is_fitted__(self) -> bool:

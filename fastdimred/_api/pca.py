@@ -201,7 +201,11 @@ class PCA(Extractor):
 
     def _axes(self, whiten: bool) -> Floats:
         """(d, components): what the centred rows are multiplied by."""
-        axes = self.components_.T / self._scale()[:, None]
+        axes = (
+            self.components_.T
+            if self.scale_ is None
+            else self.components_.T / self._scale()[:, None]
+        )
         return axes * np.sqrt(self._precisions()) if whiten else axes
 
     def transform(self, X: Any) -> Any:
@@ -232,7 +236,8 @@ class PCA(Extractor):
             _distances, Centre(*self._centre), self._scale(), self.components_.astype(float),
             within * self._precisions(), beyond, constant,
         )  # fmt: skip
-        return self._map(matrix, self._axes(whiten=False), np.empty((), matrix.dtype), finish)
+        like = np.empty((), matrix.dtype)
+        return self._map(matrix, self._axes(whiten=False), like, finish, reads_block=bool(beyond))
 
     def hotelling_t2(self, X: Any) -> Any:
         """Each row's squared Mahalanobis distance from the mean, within the components."""

@@ -5,6 +5,7 @@ from operator import add
 import numpy as np
 
 from fastdimred._data import passes, portable
+from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Block, Products, Request
 from fastdimred._jit import in_lanes
@@ -24,6 +25,9 @@ class Dense(HostBlock):
     def _block_rows(self) -> int:
         d = max(self.shape[1], 1)
         return max(BLOCK_VALUES // d, min(LEAST_BLOCK, 16 * BLOCK_VALUES // d))
+
+    def rows(self, rows: Indices) -> Floats:
+        return self.values[rows].astype(np.float64, copy=False)
 
     def read(self, columns: Indices) -> Floats:
         return np.ascontiguousarray(self.values.T[columns], dtype=np.float64)
@@ -45,6 +49,10 @@ class Dense(HostBlock):
     def times(self, shift: Floats, right: Floats) -> Floats:
         return self._as_float(shift) @ right
 
+    def for_product(self, width: int) -> "Dense":
+        suits = self.values.size > SMALL_VALUES and passes.suits_projection(self.values, width)
+        return _Uncopied(self.values, width) if suits else self
+
     def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
         centred = self._as_float(shift)
         forth = right.T @ centred.T  # BLAS packs X faster this way round
@@ -59,7 +67,7 @@ class Dense(HostBlock):
         step = max(BLOCK_VALUES // n, 2 * LEAST_BLOCK)
 
         def lane(blocks: list[slice]) -> Floats:
-            total = np.zeros((n, n))
+            total = zeros((n, n))
             for block in blocks:
                 part = Dense(self.values[:, block]).centred(shift[block])
                 part *= scale[block]
@@ -74,3 +82,22 @@ class Dense(HostBlock):
         if passes.suits_bytes(self.values, request):
             return passes.byte_products(self.values, request)
         return passes.products(self.values, request)
+
+
+class _Uncopied(Dense):
+    """Multiplied in place, so that only the product's `width` limits the size of a block."""
+
+    def __init__(self, values: Array, width: int = 1) -> None:
+        super().__init__(values)
+        self._width = width
+
+    def _block_rows(self) -> int:
+        return BLOCK_VALUES // self._width
+
+    def faults(self) -> Array:
+        return Dense(self.values).faults()
+
+    def times(self, shift: Floats, right: Floats) -> Floats:
+        if not passes.suits_projection(self.values, right.shape[1]):  # the last few rows
+            return super().times(shift, right)
+        return passes.project(self.values, shift, right)

@@ -9,7 +9,7 @@ import numpy as np
 
 from fastdimred._data.matrix import Block, Summary, output_dtype
 from fastdimred._jit import in_lanes
-from fastdimred._types import Array, Floats, Indices
+from fastdimred._types import Array, Indices
 
 
 class HostBlock(Block):
@@ -55,6 +55,3 @@ class HostBlock(Block):
 
         in_lanes(lane, self._spans())
         return out
-
-    def rows(self, rows: Indices) -> Floats:
-        return self.take_rows(rows).centred(np.zeros(self.shape[1]))

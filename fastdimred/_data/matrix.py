@@ -9,10 +9,6 @@ import numpy as np
 from fastdimred._data.rows import RowGroups
 from fastdimred._types import Array, Floats, Indices
 
-SAMPLE_ROWS = 9  # the median of so few is near enough to the mean to keep nearly every digit
-NEAR_CENTRED = (
-    2.0  # a median within so many ranges of the sample from zero costs at most two digits
-)
 Summary = TypeVar("Summary")
 
 
@@ -106,7 +102,9 @@ class Matrix(ABC):
     def fetch_size(self, expected_columns: int) -> int:
         """How many columns to multiply in a pass, for a search that will take about so many."""
         # A pass is bound by memory up to about 16, and its result must stay small beside X.
-        return int(np.clip(1.5 * expected_columns, 16, np.clip(self.shape[0] // 100, 16, 48)))
+        return (
+            int(np.clip(1.5 * expected_columns, 15, np.clip(self.shape[0] // 100, 15, 50))) // 5 * 5
+        )
 
 
 class Storage(Matrix):
@@ -131,19 +129,18 @@ class Storage(Matrix):
         """Z·Zᵀ (n × n), for Z = (X − shift) · scale. Only if `has_gram`."""
         raise NotImplementedError
 
+    def for_product(self, width: int) -> "Storage":
+        """The same, for a `map_rows` that only takes each block `times` so many vectors."""
+        return self
+
     def cheap_shift(self, shift: Floats) -> Floats:
         """The part of a shift that is worth subtracting from this storage."""
         return shift
 
     def typical_row(self) -> Floats:
-        sample = self.rows(np.arange(SAMPLE_ROWS) * (self.shape[0] - 1) // (SAMPLE_ROWS - 1))
-        sample.sort(axis=0)
-        median = sample[SAMPLE_ROWS // 2]
-        with np.errstate(all="ignore"):  # the pass reports infinity
-            spans = sample[-1] - sample[0]
-        if self.dtype == np.float64 and (abs(median) <= NEAR_CENTRED * spans).all():
-            return np.zeros_like(median)  # so that X can be read in place
-        return self.cheap_shift(median)
+        # The median of three medians of three is near enough to the mean to keep the digits.
+        sample = self.rows(np.arange(9) * (self.shape[0] - 1) // 8)
+        return self.cheap_shift(_median(*(_median(*sample[at : at + 3]) for at in (0, 3, 6))))
 
 
 class Block(Storage):
@@ -180,6 +177,11 @@ class Block(Storage):
     def fetch(self, array: Any) -> Array:
         """From where the block is."""
         return array
+
+
+def _median(first: Floats, second: Floats, third: Floats) -> Floats:
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    return np.maximum(low, np.minimum(high, third, out=high), out=low)
 
 
 def _block_products(block: Block, request: Request) -> Products:

@@ -6,8 +6,10 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastdimred._data import tiles
+from fastdimred._data import strips, tiles
+from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Products, Request
+from fastdimred._data.strips import LANES, MOST_VECTORS, STRIP
 from fastdimred._jit import in_lanes, thread_count
 from fastdimred._types import Array, Floats, Indices
 
@@ -40,51 +42,57 @@ def products(values: Array, request: Request) -> Products:
     affordable = max(LANE_VALUES, n * len(columns) // 16) // max(int(np.prod(shape)), 1)
     lanes = int(max(min(MAX_LANES, affordable, work // LANE_WORK, n // 1024), 1))
     lanes = 1 << lanes.bit_length() - 1
-    tiling = _tiling(n, shape, groups.size, lanes, source.column_step <= source.row_step)
+    tiling = _tiling(source, shape, groups.size, lanes)
 
     cross = zeros((lanes, *shape))
-    sums, squares = zeros((2, lanes * request.totals, groups.size, len(columns)))
+    totals = zeros((lanes, groups.size, 2 * request.totals, len(columns)))
     rounds, (start, stop) = int(work // ROUND_WORK) + 1, tiling.tasks[:, 1:3].T.copy()
-    arguments = source, groups.labels, columns, picked, tiling, cross, sums, squares
     for done in range(rounds):
         tiling.tasks[:, 1] = start + (stop - start) * done // rounds
         tiling.tasks[:, 2] = start + (stop - start) * (done + 1) // rounds
-        tiles.accumulate(*arguments, work=work)
-    total = cross[0] if lanes == 1 else cross.sum(axis=0)
+        tiles.accumulate(source, groups.labels, columns, picked, tiling, cross, totals, work=work)
+    cross, totals = (part[0] if lanes == 1 else part.sum(axis=0) for part in (cross, totals))
     if len(picked) == len(columns):
-        mirror_upper(total)
-    return Products(total, sums.sum(axis=0), squares.sum(axis=0))
+        mirror_upper(cross)
+    return Products(cross, *(totals.swapaxes(0, 1) if request.totals else (totals, totals)))
 
 
-def zeros(shape: tuple[int, ...]) -> Floats:
-    """To add to. Reading `np.zeros` before writing it costs a fault for every small page."""
-    return np.full(shape, 0.0)
+def suits_projection(values: Array, width: int) -> bool:
+    roomy = len(values) >= STRIP and values.shape[1] >= LANES and 0 < width <= MOST_VECTORS
+    return roomy and is_readable(values) and values.itemsize in values.strides
 
 
-def _source(values: Array, request: Request) -> tiles.Source:
+def project(values: Array, shift: Floats, right: Floats) -> Floats:
+    """(X − shift) · right"""
+    flat, row_step, column_step = _flatten(values)
+    columns = strips.Lines(flat, 0, len(right), column_step, row_step, shift[None].copy(), True)
+    out = np.empty((len(values), right.shape[1]))
+    strips.project(
+        columns, np.require(right, float, ["C", "W"]), out, thread_count(), work=values.size
+    )
+    return out
+
+
+def _flatten(values: Array) -> tuple[Array, int, int]:
+    """With its steps between rows and between columns, so that each dtype compiles only once."""
     (n, d), size = values.shape, values.itemsize
     row_step, column_step = (step // size for step in values.strides)
     span = (n - 1) * row_step + (d - 1) * column_step + 1
+    return as_strided(values, (span,), (size,), writeable=False), row_step, column_step
+
+
+def _source(values: Array, request: Request) -> tiles.Source:
     weights = request.groups.weights
-    plain = values.dtype == np.float64 and weights is None and not request.shift.any()
-    partial = request.picked is not None and not request.totals
-    longer, size_along = max(row_step, column_step), d if column_step == 1 else n
-    return tiles.Source(
-        as_strided(values, (span,), (size,), writeable=False),
-        row_step,
-        column_step,
-        request.shift,
-        request.extra,
-        np.empty(0) if weights is None else np.sqrt(weights),
-        d * (plain and partial and 1 in (row_step, column_step) and size_along <= longer < 2**31),
-    )
+    roots = np.empty(0) if weights is None else np.sqrt(weights)
+    shift = np.ascontiguousarray(request.shift)
+    return tiles.Source(*_flatten(values), shift, request.extra, roots)
 
 
 def _tiling(
-    n_rows: int, shape: tuple[int, int, int], n_groups: int, lanes: int, by_rows: bool
+    source: tiles.Source, shape: tuple[int, int, int], n_groups: int, lanes: int
 ) -> tiles.Tiling:
     """Cut each lane's rows into panels of columns, enough of them to keep every thread busy."""
-    _, n_picked, width = shape
+    (_, n_picked, width), n_rows, in_strips = shape, source.extra.shape[1], 0
     wanted = -(-thread_count() // lanes)
     if n_picked == width:
         rows, widest = SCATTER_TILE
@@ -93,8 +101,11 @@ def _tiling(
         cuts = list(pairwise([*range(0, width, columns), width]))
         pieces = [(*left, *right) for i, left in enumerate(cuts) for right in cuts[: i + 1]]
     else:
+        if n_picked <= MOST_VECTORS and 1 in (source.row_step, source.column_step):
+            in_strips = source.shift.shape[1]
+        by_rows = in_strips or source.column_step <= source.row_step
         rows, columns = TILE_BY_ROWS if by_rows else TILE_BY_COLUMNS
-        step = -(-width // wanted)
+        step = -(-width // (wanted * STRIP)) * STRIP
         pieces = [(start, min(start + step, width), 0, n_picked) for start in range(0, width, step)]
     # A thread takes consecutive tasks; dealing them out in turn evens out the large and the small.
     pieces = [piece for turn in range(wanted) for piece in pieces[turn::wanted]]
@@ -103,7 +114,7 @@ def _tiling(
         for lane in range(lanes)
         for piece in pieces
     ]
-    return tiles.Tiling(np.array(tasks), rows, columns, min(rows * n_groups, n_rows))
+    return tiles.Tiling(np.array(tasks), rows, columns, min(rows * n_groups, n_rows), in_strips)
 
 
 def mirror_upper(matrices: Floats) -> None:

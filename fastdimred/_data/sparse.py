@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Products, Request
-from fastdimred._data.passes import zeros
 from fastdimred._data.rows import RowGroups
 from fastdimred._jit import thread_count
 from fastdimred._types import Array, Floats, Indices

@@ -1,11 +1,15 @@
-"""The kernels that see a dense X: they copy it tile by tile into float64, for BLAS to multiply."""
+"""A pass over a dense X, which is copied tile by tile into float64, for BLAS to multiply.
+
+With few picked columns, most of X goes to `strips` instead, uncopied.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import strips
 from fastdimred._data.blas import add_product
-from fastdimred._jit import Kernel, helper, prange, reduction, unsigned
+from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 
@@ -18,7 +22,6 @@ class Source(NamedTuple):
     shift: Floats  # (1 or groups, d)
     extra: Floats  # (further columns, n)
     root_weights: Floats  # (n,), or empty
-    in_place: int  # the number of columns, if BLAS can read them as they are stored; or else 0
 
 
 class Tiling(NamedTuple):
@@ -28,12 +31,13 @@ class Tiling(NamedTuple):
     rows: int  # of a tile
     columns: int
     stripe: int  # rows that are sorted into groups together
+    in_strips: int  # how many columns `strips` may take
 
 
 @helper
 def _load(source: Source, group: int, rows: Indices, columns: Indices, tile: Floats) -> None:
     """Overwrite `tile` with the given rows and ascending columns, laid out the way X is."""
-    values, row_step, column_step, shifts, extra, root_weights, _ = source
+    values, row_step, column_step, shifts, extra, root_weights = source
     shift = shifts[group if len(shifts) > 1 else 0]
     height, width = len(rows), len(columns)
     stored = width  # how many of the columns are in X
@@ -131,6 +135,24 @@ def _sort_rows(
         ends[labels[layer, row]] += 1
 
 
+@helper
+def _root_weights(source: Source, rows: Indices, roots: Floats) -> None:
+    for i in range(len(rows)):
+        roots[i] = source.root_weights[rows[i]] if len(source.root_weights) else 1.0
+
+
+@helper
+def _as_vectors(
+    picks: Floats, width: int, by_rows: bool, roots: Floats, vectors: Floats
+) -> None:  # fmt: skip
+    """Overwrite `vectors` (rows, width + 1) with the fully weighted picks, then the weights."""
+    down, across = (width, 1) if by_rows else (1, len(vectors))
+    for i in range(len(vectors)):
+        for m in range(width):
+            vectors[i, m] = picks[i * down + m * across] * roots[i]
+        vectors[i, width] = roots[i] * roots[i]
+
+
 @Kernel
 def accumulate(
     source: Source,
@@ -139,59 +161,85 @@ def accumulate(
     picked: Indices,
     tiling: Tiling,
     cross: Floats,
-    sums: Floats,
-    squares: Floats,
+    totals: Floats,
 ) -> None:
     """Add Z[:, picked]ᵀ·Z of each row group to `cross` (lanes, groups or 1, picked, D).
 
-    Adds to `sums` and `squares` (lanes, groups, D) unless they have no lanes. When every column is
-    picked, only the upper triangle is sure to be filled.
+    Adds sums and squares to `totals` (lanes, groups, 2 or 0, D). When every column is picked, only
+    the upper triangle is sure to be filled.
     """
+    for task in prange(len(tiling.tasks)):
+        lane = tiling.tasks[task, 0]
+        _accumulate(
+            source, labels, columns, picked, tiling, signed(task), cross[lane], totals[lane]
+        )
+
+
+@allocating_helper
+def _accumulate(
+    source: Source,
+    labels: Array,
+    columns: Indices,
+    picked: Indices,
+    tiling: Tiling,
+    task: int,
+    cross: Floats,
+    totals: Floats,
+) -> None:
     by_rows = source.column_step <= source.row_step
-    tasks, tile_rows, tile_columns, stripe_rows = tiling
-    for task in prange(len(tasks)):
-        lane, row_start, row_stop = tasks[task, 0], tasks[task, 1], tasks[task, 2]
-        start, stop, pick_start = tasks[task, 3], tasks[task, 4], tasks[task, 5]
-        picks = picked[pick_start : tasks[task, 6]]
-        diagonal = len(picked) == len(columns) and start == pick_start
-        right = np.empty(tile_rows * len(picks))
-        left = right if diagonal else np.empty(tile_rows * tile_columns)
-        roots = np.empty(tile_rows)
-        order, ends = np.empty(stripe_rows, np.intp), np.empty(sums.shape[1], np.intp)
-        for stripe in range(row_start, row_stop, stripe_rows):
-            for layer in range(max(len(labels), 1)):
-                _sort_rows(labels, layer, stripe, min(stripe + stripe_rows, row_stop), order, ends)
-                group, done = 0, 0
-                while group < len(ends):
-                    rows = order[done : min(done + tile_rows, ends[group])]
-                    height = len(rows)
-                    if height == 0:
-                        group += 1
-                        continue
-                    done += height
-                    _load(source, group, rows, picks, right)
-                    for first in range(start, stop, tile_columns):
-                        last = min(first + tile_columns, stop)
-                        at, step = np.intp(left.ctypes.data), last - first if by_rows else height
-                        if last <= source.in_place and rows[-1] - rows[0] == height - 1:
-                            at = np.intp(source.values.ctypes.data)
-                            at += 8 * (rows[0] * source.row_step + first * source.column_step)
-                            step = max(source.row_step, source.column_step)
-                        elif not diagonal:
-                            _load(source, group, rows, columns[first:last], left)
-                        if len(picks):
-                            out = cross[lane, group % cross.shape[1], pick_start, first:]
-                            add_product(
-                                last - first, len(picks), height,
-                                at, step,
-                                np.intp(right.ctypes.data), len(picks) if by_rows else height,
-                                np.intp(out.ctypes.data), len(columns), not by_rows,
-                            )  # fmt: skip
-                        if len(sums) and pick_start == 0:
-                            for i in range(height):
-                                weighted = len(source.root_weights) > 0
-                                roots[i] = source.root_weights[rows[i]] if weighted else 1.0
-                            _add_totals(
-                                left, height, by_rows, roots,
-                                sums[lane, group, first:last], squares[lane, group, first:last],
-                            )  # fmt: skip
+    tasks, tile_rows, tile_columns, stripe_rows, in_strips = tiling
+    _, row_start, row_stop, start, stop, pick_start, pick_stop = tasks[task]
+    picks, with_totals = picked[pick_start:pick_stop], totals.shape[1] > 0 and pick_start == 0
+    diagonal = len(picked) == len(columns) and start == pick_start
+    right = np.empty(tile_rows * len(picks))
+    left = right if diagonal else np.empty(tile_rows * tile_columns)
+    roots = np.empty(tile_rows)
+    order, ends = np.empty(stripe_rows, np.intp), np.empty(len(totals), np.intp)
+    stripped = start + max(min(stop, in_strips) - start, 0) // strips.STRIP * strips.STRIP
+    held = stripe_rows * (stripped > start)
+    vectors, buffer = (
+        np.empty((held, len(picks) + 1)),
+        strips.aligned(held * strips.STRIP),
+    )
+    for stripe in range(row_start, row_stop, stripe_rows):
+        count = min(stripe_rows, row_stop - stripe)
+        tiled = stripped if count >= strips.LANES else start
+        for layer in range(max(len(labels), 1)):
+            _sort_rows(labels, layer, stripe, stripe + count, order, ends)
+            group, done = 0, 0
+            while group < len(ends):
+                rows = order[done : min(done + tile_rows, ends[group])]
+                height = len(rows)
+                if height == 0:
+                    group += 1
+                    continue
+                _load(source, group, rows, picks, right)
+                _root_weights(source, rows, roots)
+                if tiled > start:
+                    _as_vectors(right, len(picks), by_rows, roots, vectors[done : done + height])
+                done += height
+                for first in range(tiled, stop, tile_columns):
+                    last = min(first + tile_columns, stop)
+                    if not diagonal:
+                        _load(source, group, rows, columns[first:last], left)
+                    if len(picks):
+                        out = cross[group % len(cross), pick_start, first:]
+                        add_product(
+                            last - first, len(picks), height,
+                            np.intp(left.ctypes.data), last - first if by_rows else height,
+                            np.intp(right.ctypes.data), len(picks) if by_rows else height,
+                            np.intp(out.ctypes.data), len(columns), not by_rows,
+                        )  # fmt: skip
+                    if with_totals:
+                        sums, squares = totals[group, 0, first:last], totals[group, 1, first:last]
+                        _add_totals(left, height, by_rows, roots, sums, squares)
+            if tiled > start:
+                for i in range(count):
+                    order[i] -= stripe
+                lines = strips.Lines(
+                    source.values, stripe * source.row_step, count, source.row_step,
+                    source.column_step, source.shift, False,
+                )  # fmt: skip
+                strips.add_products(
+                    lines, start, tiled, order, ends, vectors, cross, totals, buffer
+                )
