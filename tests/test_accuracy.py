@@ -48,6 +48,7 @@ def polynomial(low, high, degree=10):
 @pytest.mark.parametrize("bounds", [(0, 1), (-1, 1), (0, 20), (1, 3)])
 @pytest.mark.parametrize("cv", [KFold(5), LeaveOneOut()])
 @pytest.mark.parametrize("direction, size", [("forward", 10), ("backward", 1)])
+@pytest.mark.usefixtures("twin")
 def test_polynomials_of_degree_ten(bounds, cv, direction, size):
     X, y = polynomial(*bounds)
     scoring = "neg_mean_squared_error"
@@ -75,6 +76,7 @@ def test_exhaustive_on_a_polynomial():
 @pytest.mark.parametrize(
     "name, size, every", [("gasoline", 45, 22), ("longley", 6, 1), ("wampler1", 4, 1)]
 )
+@pytest.mark.usefixtures("twin")
 def test_ill_conditioned_data(dataset, name, size, every, scoring):
     X, y = dataset(name)
     oracle = naive.validated_least_squares(X, y, list(KFold().split(X)), scoring)
@@ -186,6 +188,7 @@ def test_backward_drops_aliased_columns_first():
 
 @pytest.mark.parametrize("cv", [KFold(4), LeaveOneOut()])
 @pytest.mark.parametrize("options", [{}, {"plus_minus": (3, 2)}, {"direction": "backward"}])
+@pytest.mark.usefixtures("twin")
 def test_columns_that_are_aliased_in_one_split_only(cv, options):
     X, y = naive.regression_data(32, 7, 3, seed=1)
     X[:, 0], X[:, 5], X[:, 6] = (
@@ -198,6 +201,7 @@ def test_columns_that_are_aliased_in_one_split_only(cv, options):
     assert_follows_oracle(selector, naive.validated_least_squares(X, y, list(cv.split(X))), 7, 1e-8)
 
 
+@pytest.mark.usefixtures("twin")
 def test_a_near_duplicate_among_many_columns():
     X, y = naive.regression_data(120, 700, 3, seed=2)
     twin = int(select(X, y, 1).path_[0].added[0])
@@ -210,10 +214,21 @@ def test_a_near_duplicate_among_many_columns():
     )
 
 
+@pytest.mark.parametrize("options", [{}, {"floating": True}])
+@pytest.mark.usefixtures("twin")
+def test_a_long_wide_search_outgrows_its_first_arrays(options):
+    X, y = naive.regression_data(150, 400, 25, seed=3)
+    selector = select(X, y, "auto", tol=0, callback=lambda s: len(s.features) == 40, **options)
+    assert selector.support_.sum() == 40
+    oracle = naive.validated_least_squares(X, y, list(KFold().split(X)))
+    assert_follows_oracle(selector, oracle, 400, 1e-8, every=17)
+
+
 @pytest.mark.parametrize(
     "options", [{"tol": 0}, {"tol": 0, "direction": "backward"}, {}, {"criterion": "bic"}]
 )
 @pytest.mark.parametrize("offset", [0, 1e6])
+@pytest.mark.usefixtures("twin")
 def test_an_exact_fit_takes_nothing_more(options, offset):
     X = naive.regression_data(50, 12, 1)[0]
     selector = select(X, X[:, [2, 5, 9]] @ [1, -2, 3] + offset, "auto", **options)
@@ -237,6 +252,7 @@ def test_tol_scores_the_start_and_allows_the_full_set(direction):
     ).support_.all()
 
 
+@pytest.mark.usefixtures("twin")
 def test_an_outlier_in_a_validation_fold_costs_no_digits():
     X, y = naive.regression_data(60, 6, 3)
     X[0, :3], y[0] = 1e9, 3e8

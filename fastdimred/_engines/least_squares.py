@@ -24,6 +24,7 @@ from fastdimred._engines.linear.model import LinearModel
 from fastdimred._engines.linear.outputs import outputs, read_residuals, try_moves
 from fastdimred._engines.linear.sweeps import SWEPT
 from fastdimred._engines.linear.tableau import Tableau
+from fastdimred._engines.linear.trials import Trials
 from fastdimred._engines.metrics import SQUARED_ERRORS, HeldOut, RegressionMetric, rounding_floor
 from fastdimred._engines.predicting import (
     ClassificationEngine,
@@ -90,9 +91,17 @@ class _ErrorEngine(FactorisedEngine):
             trials = tableau.try_blocks(moves)
             scores = self._from_errors(tableau, trials.errors, moves, trials.active)
             return Reading(scores, trials.doubtful, trials.active)
-        trials, columns = tableau.try_columns(), moves[:, 0]
-        scores = self._from_errors(tableau, trials.errors, tableau.single_moves, trials.active)
-        return Reading(scores[columns], trials.doubtful[columns], trials.active[columns])
+        scores, (_, doubtful, active, _) = self._try_columns(tableau)
+        columns = moves[:, 0]
+        if np.count_nonzero(doubtful) or np.count_nonzero(active) < len(active):
+            return Reading(scores[columns], doubtful[columns], active.take(columns, axis=0))
+        return Reading(scores.take(columns), doubtful[: len(columns)], active[: len(columns)])
+
+    def _try_columns(self, tableau: Tableau) -> tuple[Floats, Trials]:
+        trials = tableau.try_columns()
+        return self._from_errors(
+            tableau, trials.errors, tableau.single_moves, trials.active
+        ), trials
 
     def _score_batch(self, moves: Indices) -> Floats:
         scores, available = self.factorisation.measure(moves, self._read)
@@ -116,6 +125,12 @@ class SquaredErrorEngine(_ErrorEngine):
         self, tableau: Tableau, errors: Floats, columns: Indices, active: Mask
     ) -> Floats:
         return self.metric.mean_from_errors(errors)
+
+    def _try_columns(self, tableau: Tableau) -> tuple[Floats, Trials]:
+        if self.metric.blend is None:
+            return super()._try_columns(tableau)
+        trials = tableau.try_columns(self.metric.blend)
+        return trials.errors[0, 0] + self.metric.perfect, trials
 
     def fold_scores(self) -> Floats:
         return self.metric.from_errors(self.factorisation.tableau.errors())[0]

@@ -53,7 +53,11 @@ class RegressionMetric:
         divisor = np.where(variation == 0, np.inf, variation) if name == "r2" else totals
         self._scale = np.broadcast_to(1 / divisor, variation.shape)
         self._linear = name in SQUARED_ERRORS[:2] and self._flat is None and not held_out.pooled
-        self._mean_scale = self._scale.ravel() / -self._scale.size
+        self.perfect = float(name == "r2")
+        # Where it can be, the mean over folds is `perfect` + Σ weight · max(error, floor).
+        self.blend: Floats | None = None
+        if self._linear:
+            self.blend = np.array([self._scale / -self._scale.size, self._floor])[..., 0].copy()
 
     def from_residuals(self, residuals: Floats) -> Floats:
         """`residuals` is (m, targets, rows)."""
@@ -66,7 +70,7 @@ class RegressionMetric:
     def from_errors(self, errors: Floats) -> Floats:
         """`errors` (splits, targets, m) are weighted sums of squared, or absolute, residuals."""
         if self._linear and errors.shape[1] == 1:  # the usual case, in few calls: fits are short
-            return (self.name == "r2") - (np.maximum(errors, self._floor) * self._scale)[:, 0].T
+            return self.perfect - (np.maximum(errors, self._floor) * self._scale)[:, 0].T
         if self.held_out.pooled:
             errors = errors.sum(axis=0, keepdims=True)
         losses = np.maximum(errors, self._floor if self.name in SQUARED_ERRORS else 0) * self._scale
@@ -74,14 +78,14 @@ class RegressionMetric:
             losses = np.sqrt(losses)
         elif self._flat is not None:  # R² of a constant is 1 for a perfect fit, and otherwise 0
             losses = np.where(self._flat, errors > self._floor, losses)
-        return ((self.name == "r2") - losses.sum(axis=1) / losses.shape[1]).T
+        return (self.perfect - losses.sum(axis=1) / losses.shape[1]).T
 
     def mean_from_errors(self, errors: Floats) -> Floats:
         """The mean over folds, in one product where the metric allows. Overwrites `errors`."""
-        if not self._linear:
+        if self.blend is None:
             return self.from_errors(errors).mean(axis=1)
-        flat = np.maximum(errors, self._floor, out=errors).reshape(len(self._mean_scale), -1)
-        return self._mean_scale @ flat + (self.name == "r2")
+        flat = np.maximum(errors, self._floor, out=errors).reshape(self._floor.size, -1)
+        return self.blend[0].ravel() @ flat + self.perfect
 
 
 def rounding_floor(targets: Floats) -> Floats:

@@ -202,7 +202,8 @@ class Factorisation:
     def measure(self, moves: Indices, read: Reader) -> tuple[Array, Mask]:
         """What `read` finds after each move, and whether each group that it adds has an effect."""
         values, useful = self._measure(moves, read)
-        useful |= self.selected[moves]
+        if np.count_nonzero(useful) < useful.size:
+            useful |= self.selected[moves]
         if self._blocks and moves.shape[1] > 1:
             labels = self._block_of[moves]
             opens = np.ones(moves.shape, bool)  # where a group's columns begin

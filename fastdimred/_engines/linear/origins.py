@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from fastdimred._data import buffers
 from fastdimred._data.cross_products import CrossProducts, RowCache
 from fastdimred._data.dense import Dense
 from fastdimred._data.matrix import Request
@@ -76,7 +77,8 @@ class CrossProductOrigin(Origin):
     def state(self) -> State:
         design, products, d = self.design, self._products, self.design.n_features
         watched = design.watched
-        edge = np.empty((1 + len(watched), *self.mix.shape[:2], design.width))
+        both = buffers.empty((2 + len(watched), *self.mix.shape[:2], design.width))
+        edge, noise = both[:-1], both[-1]
         mix, flat = (
             self.mix.reshape(-1, self.mix.shape[2]),
             edge.reshape(len(edge), -1, design.width),
@@ -86,7 +88,8 @@ class CrossProductOrigin(Origin):
         if design.penalty is not None:
             edge[0, :, 0, :d] += design.penalty
         status = (edge[0, :, 0] == 0).view(np.int8) * np.int8(DEAD)
-        return State(edge, edge[0].copy(), status, watched)
+        noise[:] = edge[0]
+        return State(edge, noise, status, watched)
 
     def among(self, columns: Indices) -> Floats:
         design = self.design

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import buffers
 from fastdimred._data.blas import add_product
 from fastdimred._jit import Kernel, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
@@ -43,6 +44,15 @@ class Log(NamedTuple):
     columns: Indices  # (capacity,): p
     pivots: Floats  # (capacity, splits, 4): 1 / a (0 where the split sat out), u, and their noises
 
+    @classmethod
+    def empty(cls, capacity: int, shape: tuple[int, ...]) -> "Log":
+        pivots = np.empty((capacity, shape[0], 4))
+        return cls(buffers.empty((capacity, *shape)), np.empty(capacity, np.intp), pivots)
+
+    def copy_to(self, larger: "Log") -> None:
+        for source, target in zip(self, larger, strict=True):
+            target[tuple(map(slice, source.shape))] = source
+
 
 class Rows(NamedTuple):
     """Rows from before the log: that of a split and side is mix[split, side] @ values[:, slot]."""
@@ -53,7 +63,7 @@ class Rows(NamedTuple):
 
 
 @inlined
-def _advance(log: Log, t: int, s: int, j: int, out: Floats, r: int, start: int, stop: int) -> None:
+def advance(log: Log, t: int, s: int, j: int, out: Floats, r: int, start: int, stop: int) -> None:
     """Apply sweep t to out[r, s, :, start:stop], which is part of row j."""
     inverse, half = log.pivots[t, s, 0], log.pivots[t, s, 1] / 2
     if inverse == 0:
@@ -100,14 +110,13 @@ def _replay(
                 for i in range(len(line)):
                     line[i] += times * values[i]
     for t in range(max(since, 0), length):
-        _advance(log, t, s, j, out, r, start, stop)
+        advance(log, t, s, j, out, r, start, stop)
 
 
 @helper
-def _record(state: State, log: Log, t: int, rows: Rows, slot: int, s: int, start: int) -> None:
-    """Write a chunk of g and h to the log."""
-    p, stop = log.columns[t], min(start + CHUNK, log.rows.shape[3])
-    _replay(log, t, rows, slot, s, p, log.rows, t, start)
+def complete(state: State, log: Log, t: int, s: int, start: int, stop: int) -> None:
+    """Turn a chunk of row p, which has been written to the log, into g and h."""
+    p = log.columns[t]
     for q in range(len(state.edge)):  # the edge has the penalty, and any recomputed digits
         column = state.watched[q - 1] if q else p
         if start <= column < stop and (q == 0 or column != p):
@@ -121,15 +130,14 @@ def _record(state: State, log: Log, t: int, rows: Rows, slot: int, s: int, start
 
 
 @helper
-def _update(state: State, log: Log, t: int, s: int, start: int) -> None:
+def update(state: State, log: Log, t: int, s: int, start: int, stop: int) -> None:
     """Apply sweep t to a chunk of the edge and its noise."""
     edge, noise, _, watched = state
-    p, stop = log.columns[t], min(start + CHUNK, edge.shape[3])
-    inverse = log.pivots[t, s, 0]
+    p, inverse = log.columns[t], log.pivots[t, s, 0]
     if inverse == 0:
         return
     for q in range(len(watched)):
-        _advance(log, t, s, watched[q], edge, q + 1, start, stop)
+        advance(log, t, s, watched[q], edge, q + 1, start, stop)
     g = log.rows[t, s, 0, start:stop]
     for side in range(edge.shape[2]):
         line, inherited = log.rows[t, s, side, start:stop], log.pivots[t, s, 2 + side]
@@ -161,7 +169,7 @@ def watched_is_worn(edge: Floats, noise: Floats, watched: Indices) -> bool:
 
 
 @helper
-def _begin(state: State, log: Log, t: int, p: int, adding: bool) -> bool:
+def begin(state: State, log: Log, t: int, p: int, adding: bool) -> bool:
     """Write the pivots of sweep t and flip the status, unless column p is unfit to pivot on."""
     edge, noise, status, _ = state
     movable = FREE if adding else SWEPT
@@ -190,12 +198,15 @@ def sweep(state: State, log: Log, length: int, rows: Rows, columns: Indices, add
     n_splits, width = state.status.shape
     chunks = (width + CHUNK - 1) // CHUNK
     done = 0
-    while done < len(columns) and _begin(state, log, length + done, columns[done], adding):
+    while done < len(columns) and begin(state, log, length + done, columns[done], adding):
         t, slot = length + done, rows.slots[done]
         for task in prange(n_splits * chunks):
-            _record(state, log, t, rows, slot, signed(task) // chunks, task % chunks * CHUNK)
+            s, start = signed(task) // chunks, task % chunks * CHUNK
+            _replay(log, t, rows, slot, s, columns[done], log.rows, t, start)
+            complete(state, log, t, s, start, min(start + CHUNK, width))
         for task in prange(n_splits * chunks):
-            _update(state, log, t, signed(task) // chunks, task % chunks * CHUNK)
+            start = task % chunks * CHUNK
+            update(state, log, t, signed(task) // chunks, start, min(start + CHUNK, width))
         done += 1
     return done
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from fastdimred._data.cross_products import RowCache
-from fastdimred._engines.linear import sweeps, trials
+from fastdimred._engines.linear import bordered, sweeps, trials
 from fastdimred._engines.linear.origins import Origin
 from fastdimred._engines.linear.sweeps import WEAR, Log, Rows
 from fastdimred._engines.linear.trials import Entries, Trials
@@ -25,7 +25,11 @@ class Tableau:
         self.origin, self.design, self.state = origin, origin.design, origin.state()
         self.length = 0
         whole_length = FLUSH_LENGTH * (2 if self.design.width < FLUSH_LENGTH else 1)
-        self._log = self._new_log(capacity if origin.rows.whole is None else whole_length)
+        self._capacity = capacity if origin.rows.whole is None else whole_length
+        shape, self._bordered = self.state.noise.shape, None
+        if not blocks and origin.features is None and bordered.suits(shape, origin.mix.shape[2]):
+            self._bordered = bordered.Bordered.empty(self._capacity, origin.mix, shape[2])
+        self._log = Log.empty(0 if self._bordered else self._capacity, shape)
         self._rows, self._mix = origin.rows, origin.mix
         self._whole: Floats | None = None
         self._blocks = blocks
@@ -34,13 +38,12 @@ class Tableau:
         if self.design.vectors:
             self.vectors = Vectors(origin)
 
-    def _new_log(self, capacity: int) -> Log:
-        shape = self.state.noise.shape
-        pivots = np.empty((capacity, shape[0], 4))
-        return Log(np.empty((capacity, *shape)), np.empty(capacity, np.intp), pivots)
-
     def sweep(self, columns: Indices, adding: bool) -> int:
         """Sweep the columns in turn, until one is unfit to pivot on; return how many were swept."""
+        flushes = self._rows.whole is not None and self.length + len(columns) > FLUSH_LENGTH
+        if self._bordered and adding and not flushes:
+            return self._sweep_bordered(columns)
+        self._write_log()
         total = 0
         while total < len(columns):
             values, slots = self._rows.get(columns[total:], self._promise)
@@ -61,18 +64,44 @@ class Tableau:
                 break
         return total
 
+    def _sweep_bordered(self, columns: Indices) -> int:
+        for done, column in enumerate(columns.tolist()):
+            assert self._bordered is not None
+            self._bordered = self._bordered.with_room(self.length, self._mix, self.design.width)
+            rows = Rows(self._mix, *self._rows.get(columns[done:], self._promise))
+            work = self.state.noise.size * (self.length + 8)
+            if not bordered.sweep(
+                self.state, *self._bordered, self.length, rows, column, work=work
+            ):
+                return done
+            self.length += 1
+        return len(columns)
+
+    def _write_log(self) -> None:
+        """Leave the bordered form, if it is in use."""
+        if self._bordered is None:
+            return
+        narrow, length, self._bordered = self._bordered.narrow, self.length, None
+        self._log = log = Log.empty(max(len(narrow.rows), self._capacity), self.state.noise.shape)
+        log.columns[:length], log.pivots[:length] = narrow.columns[:length], narrow.pivots[:length]
+        for t in range(length):
+            self.length = t
+            row = log.rows[t] = self.rows(log.columns[t : t + 1])[0]
+            log.rows[t, :, 1] -= log.pivots[t, :, :1] * log.pivots[t, :, 1:2] / 2 * row[:, 0]
+        self.length = length
+
     def logged(self, t: int) -> tuple[Floats, Floats]:
         """g (splits, D) and 1 / a (splits, 1) of sweep t."""
         return self._log.rows[t, :, 0], self._log.pivots[t, :, :1]
 
     def _promise(self) -> Floats:
         """About what moving each column would gain."""
-        edge, d = self.state.edge, self.design.n_features
+        edge, d = self.state.edge[:, :, 0].sum(axis=1), self.design.n_features
         with np.errstate(all="ignore"):
-            watched = edge[1:, :, 0]
+            watched = edge[1:]
             if not self.design.has_targets:  # class means, of which only the differences count
                 watched = watched - watched.mean(axis=0)
-            gain = np.einsum("tsj,tsj->j", watched / edge[0, :, 0], watched)
+            gain = (watched / edge[0] * watched).sum(axis=0)
         gain[d:] = np.nan
         gain[~np.isfinite(gain)] = -1e300
         return gain
@@ -81,12 +110,12 @@ class Tableau:
         if self._rows.whole is not None and self.length >= FLUSH_LENGTH:
             self._flush()
         else:
-            old, self._log = self._log, self._new_log(max(2 * self.length, 16))
-            for source, target in zip(old, self._log, strict=True):
-                target[: self.length] = source
+            old, self._log = self._log, Log.empty(max(2 * self.length, 16), self.state.noise.shape)
+            old.copy_to(self._log)
 
     def rows(self, columns: Indices) -> Floats:
         """The current rows (columns, splits, sides, D), their diagonal entries aside."""
+        self._write_log()
         result = np.empty((len(columns), *self.state.noise.shape))
         done = 0
         while done < len(columns):
@@ -103,6 +132,7 @@ class Tableau:
         """Empty the log into whole matrices (splits, sides, D, D)."""
         if self._whole is None:
             self.design.check_whole()
+            self._write_log()
             self._whole = np.tensordot(self._mix, self._rows.complete(), 1)
             n_splits, sides, width, _ = self._whole.shape
             self._mix = np.eye(n_splits * sides).reshape(n_splits, sides, -1)
@@ -128,10 +158,14 @@ class Tableau:
         watched = self.state.watched
         return self.state.edge[0, :, -1, watched[0] : watched[-1] + 1, None]
 
-    def try_columns(self) -> Trials:
-        """The outcome of moving each column alone."""
-        outcome = self._new_trials(self.design.width, 1, factors=False)
-        trials.try_columns(self.state, outcome, work=4 * outcome.errors.size)
+    def try_columns(self, blend: Floats | None = None) -> Trials:
+        """The outcome of moving each column alone; for `blend`, see the kernel."""
+        width = self.design.width
+        outcome = self._new_trials(width, 1, factors=False)
+        if blend is not None:
+            outcome = Trials(np.empty((1, 1, width)), *outcome[1:])
+        blend = np.empty((0, 0, 0)) if blend is None else blend
+        trials.try_columns(self.state, blend, outcome, work=2 * self.state.edge[1:].size)
         return outcome
 
     def try_blocks(self, moves: Indices, factors: bool = False) -> Trials:

@@ -35,33 +35,40 @@ class Entries(NamedTuple):
 
 
 @Kernel
-def try_columns(state: State, trials: Trials) -> None:
-    """Overwrite `trials` with the outcome of moving each of the D columns alone."""
+def try_columns(state: State, blend: Floats, trials: Trials) -> None:
+    """Overwrite `trials` with the outcome of moving each of the D columns alone.
+
+    With a `blend` (2, splits, watched) of weights and floors, the errors are (1, 1, D): the sum of
+    weight · max(error, floor).
+    """
     for chunk in prange((len(trials.doubtful) + CHUNK - 1) // CHUNK):
-        _try_columns(state, signed(chunk) * CHUNK, trials)
+        _try_columns(state, blend, signed(chunk) * CHUNK, trials)
 
 
 @helper
-def _try_columns(state: State, start: int, trials: Trials) -> None:
+def _try_columns(state: State, blend: Floats, start: int, trials: Trials) -> None:
     edge, noise, status, watched = state
     n_splits, sides, width = noise.shape
-    stop = min(start + CHUNK, width)
-    doubtful, active = trials.doubtful[start:stop], trials.active[start:stop]
+    stop, blends = min(start + CHUNK, width), len(blend) > 0
+    doubtful, active = trials.doubtful[start:stop], trials.active.reshape(-1)[start:stop]
     for s in range(n_splits):
         a, u, codes = edge[0, s, 0, start:stop], edge[0, s, -1, start:stop], status[s, start:stop]
         train_noise, wear = noise[s, 0, start:stop], noise[s, -1, start:stop]
         for i in range(len(a)):
             live = codes[i] < ALIASED
             doubtful[i] |= live & is_worn(a[i], u[i], train_noise[i], wear[i])
-            active[i, 0] |= live
+            active[i] |= live
         for q in range(len(watched)):
             b, v = edge[q + 1, s, 0, start:stop], edge[q + 1, s, -1, start:stop]
             before, floor = edge[0, s, -1, watched[q]], noise[s, -1, watched[q]]
-            errors = trials.errors[s, q, start:stop]
+            errors = trials.errors[s * (not blends), q * (not blends), start:stop]
+            weight, least = (blend[0, s, q], blend[1, s, q]) if blends else (1.0, -np.inf)
+            adds = blends and s + q > 0
             for i in range(len(a)):
                 f = b[i] / a[i] if codes[i] < ALIASED else 0.0
                 after = before + f * (f * u[i] - 2 * v[i] if sides == 2 else -b[i])
-                errors[i] = _resolved(after, floor + f * (f * wear[i]))
+                error = weight * max(_resolved(after, floor + f * (f * wear[i])), least)
+                errors[i] = errors[i] + error if adds else error
 
 
 @helper
