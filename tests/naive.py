@@ -248,3 +248,19 @@ class Search:
             if not options or not self.gains(max(options, key=self.score), self.subset):
                 break
             self.go(max(options, key=self.score))
+
+
+def left_out_lda(X, y, weights, priors, unbiased):
+    """The probability of each row's class, from a fit to the other rows."""
+    chances = np.zeros(len(y))
+    for i in range(len(y)):
+        w = weights * (np.arange(len(y)) != i)
+        counts, Z = np.bincount(y, w), X[:, np.ptp(X[w > 0], axis=0) > 0]
+        present = np.flatnonzero(counts)
+        means = np.array([np.average(Z, 0, w * (y == c)) for c in present])
+        residuals = (Z[w > 0] - means[present.searchsorted(y[w > 0])]) * np.sqrt(w[w > 0, None])
+        whitened = np.linalg.solve(np.linalg.qr(residuals, mode="r").T, (Z[i] - means).T)
+        scores = -(w.sum() - unbiased * len(present)) / 2 * (whitened**2).sum(axis=0)
+        odds = np.exp(scores - scores.max()) * (counts if priors is None else priors)[present]
+        chances[i] = odds[present == y[i]].sum() / odds.sum()
+    return chances

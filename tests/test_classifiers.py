@@ -125,6 +125,37 @@ def test_a_class_missing_from_the_training_rows(name, classes):
     assert_moves_are_best(selector.fit(X, y), oracle, 4)
 
 
+@pytest.mark.usefixtures("twin")
+@given(st.integers(0, 10**6))
+def test_leave_one_out_lda_equals_refitting(seed):
+    rng = np.random.default_rng(seed)
+    classes, n = rng.integers(2, 5), rng.choice([40, 40, 40, 600])
+    X, y = naive.class_data(n, 5, classes, seed, separation=0.6)
+    weights = rng.integers(1, 4, n) * 1.0 if rng.random() < 0.5 else np.ones(n)
+    X[:, 0] += 1e5
+    if rng.random() < 0.3:  # without its row, this column is constant
+        X[:, 1] = np.arange(n) == 7
+    if rng.random() < 0.3:  # so nearly a copy that the factorisation goes back to the data
+        X[:, 2] = X[:, 3] + 3e-4 * X[:, 2]
+    if rng.random() < 0.3:  # without its row, this class is absent
+        y[3], classes = classes, classes + 1
+    priors, unbiased = rng.dirichlet(np.full(classes, 5)) if seed % 2 else None, bool(seed % 3)
+    options = [{}, {"direction": "backward"}, {"features_per_step": 2}][rng.integers(3)]
+    selector = SequentialFeatureSelector(
+        LinearDiscriminantAnalysis(priors=priors, unbiased=unbiased),
+        n_features_to_select=4,
+        cv=LeaveOneOut(),
+        scoring="neg_log_loss",
+        **options,
+    ).fit(X, y, sample_weight=weights)
+    assert selector.engine_ == "discriminant"
+    for step in [selector.path_.start, selector.path_[-1]]:
+        columns = X[:, list(step.features)]
+        chances = naive.left_out_lda(columns - columns[0], y, weights, priors, unbiased)
+        losses = -np.log(np.maximum(chances, np.finfo(float).eps))
+        assert -step.score == pytest.approx(np.average(losses, weights=weights), rel=1e-5)
+
+
 @pytest.mark.parametrize("name", ["lda", "ridge", "neighbors", "logistic"])
 @pytest.mark.parametrize("refit", [False, True])
 def test_leave_one_out_scores_the_pooled_predictions(name, refit):

@@ -14,14 +14,14 @@ from fastdimred._engines.base import (
     Model,
     SubsetRequest,
     Validation,
-    leave_out,
 )
 from fastdimred._engines.best_subsets import best_subsets
 from fastdimred._engines.criteria import GREATER_IS_BETTER, Criterion
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
+from fastdimred._engines.linear.leave_one_out import LoneRows, leave_out_residuals
 from fastdimred._engines.linear.model import LinearModel
-from fastdimred._engines.linear.outputs import outputs, read_residuals, try_moves
+from fastdimred._engines.linear.outputs import outputs, try_moves
 from fastdimred._engines.linear.sweeps import SWEPT
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
@@ -187,33 +187,35 @@ class _Residuals(FactorisedEngine):
     name = NAME
 
     def _hold(self, model: LinearModel, factorisation: Factorisation) -> None:
-        self.model, self.factorisation = model, factorisation
-        # Rows that the fit can pass through have no closed form; each gets a split of its own.
-        self._lone_rows = np.empty(0, np.intp)
-        self._lone: Factorisation | None = None
+        def separately(validation: Validation) -> Factorisation:
+            return model.factorisations(self.job, [validation], sides=1, vectors=True)[0]()
+
+        self.factorisation = factorisation
+        self._lone = LoneRows(factorisation.design.splits[0].train, separately)
 
     def apply(self, columns: Indices) -> None:
         super().apply(columns)
-        if self._lone is not None:
-            self._lone.apply(columns)
+        self._lone.apply(columns)
 
     def residuals(self, moves: Indices) -> Predicted:
-        residuals, available = self.factorisation.measure(moves, read_residuals)
+        residuals, available = self.factorisation.measure(moves, _read_residuals)
         if self.factorisation.design.leverage:
-            missing = np.flatnonzero(np.isnan(residuals[:, 0].sum(axis=0)))
-            if len(missing):
-                self._separate(missing)
-                assert self._lone is not None
-                residuals[:, :, self._lone_rows] = self._lone.measure(moves, read_residuals)[0]
+            self._lone.fill(
+                residuals,
+                self.factorisation.subset,
+                lambda lone: lone.measure(moves, _read_residuals)[0],
+            )
         return residuals, available
 
-    def _separate(self, positions: Indices) -> None:
-        if not np.isin(positions, self._lone_rows).all():
-            self._lone_rows = np.union1d(self._lone_rows, positions)
-            rows = self.factorisation.design.splits[0].train
-            splits = [leave_out(rows, position) for position in self._lone_rows.tolist()]
-            self._lone = self.model.factorisations(self.job, [Validation(splits)], 1, True)[0]()
-            self._lone.apply(self.factorisation.subset)
+
+def _read_residuals(tableau: Tableau, columns: Indices) -> Reading:
+    """(m, targets, rows): each target less its prediction."""
+    (moves, trials), design, vectors = try_moves(tableau, columns), tableau.design, tableau.vectors
+    residuals = outputs(moves, vectors.watched, 1.0, 0.0, as_labels=False)
+    if design.leverage:
+        weights = design.root_weights(design.splits[0].train) ** 2
+        leave_out_residuals(moves, vectors.leverage, weights, residuals, work=4 * residuals.size)
+    return Reading(residuals, trials.doubtful, trials.active)
 
 
 class ResidualEngine(_Residuals, RegressionEngine):

@@ -89,9 +89,12 @@ class Design(NamedTuple):
         return values
 
     def held_out(self, values: Floats, columns: Indices, rows: Indices) -> Floats:
-        """What `read` gave, on validation rows, where a classifier must not see the classes."""
+        """What `read` gave, on validation rows, where a classifier must not see the classes.
+
+        Leave-one-out starts from the training residuals, which do.
+        """
         values = values.take(rows, axis=1)
-        if not self.has_targets:
+        if not (self.has_targets or self.leverage):
             values[columns >= self.n_features] = 0
         return values
 

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.linear.factorisation import Reading
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
 from fastdimred._engines.predicting import CLASS_TIE
@@ -13,8 +12,6 @@ from fastdimred._types import Array, Floats, Indices
 
 ROWS = 512  # handled at once, so that every output stays in the L1 cache
 RUN = 8  # moves of one task, which share those rows
-# Leave-one-out divides by 1 − leverage; below this, the row is really left out instead.
-LEAST_SPARE = 1e-6
 
 
 class Moves(NamedTuple):
@@ -27,7 +24,7 @@ class Moves(NamedTuple):
 
 
 @helper
-def _eliminate(moves: Moves, move: int, s: int, start: int, stop: int, out: Floats) -> None:
+def eliminate(moves: Moves, move: int, s: int, start: int, stop: int, out: Floats) -> None:
     """Overwrite `out` (w, rows) with the move's vectors, each less its part along earlier ones."""
     for q in range(moves.columns.shape[1]):
         line, vector = out[q], moves.vectors[moves.columns[move, q], start:stop]
@@ -89,7 +86,7 @@ def _run_outputs(
                         labels[move, start:stop],
                     )
                     continue
-                _eliminate(moves, move, s, start, stop, scratch)
+                eliminate(moves, move, s, start, stop, scratch)
                 for c in range(len(before)):
                     out = values[move, c, start:stop] if len(values) else line if c else best
                     _combine(
@@ -155,38 +152,3 @@ def outputs(
         moves, _Change(before, biases, weights), values, labels, work=count * before.size * width
     )
     return labels if as_labels else values
-
-
-def read_residuals(tableau: Tableau, columns: Indices) -> Reading:
-    """(m, targets, rows): each target less its prediction."""
-    moves, trials = try_moves(tableau, columns)
-    residuals = outputs(moves, tableau.vectors.watched, 1.0, 0.0, as_labels=False)
-    if tableau.design.leverage:
-        weights = tableau.design.root_weights(tableau.design.splits[0].train) ** 2
-        _leave_out(moves, tableau.vectors.leverage, weights, residuals, work=4 * residuals.size)
-    return Reading(residuals, trials.doubtful, trials.active)
-
-
-@Kernel
-def _leave_out(moves: Moves, leverage: Floats, weights: Floats, residuals: Floats) -> None:
-    """Divide `residuals` by 1 − h, where each moved vector z adds w·z² / a to the leverage h.
-
-    Writes NaN for a row that the fit passes through.
-    """
-    count, width = moves.columns.shape
-    for move in prange(count):
-        vectors, spare = np.empty((width, ROWS)), np.empty(ROWS)
-        for start in range(0, len(leverage), ROWS):
-            stop = min(start + ROWS, len(leverage))
-            _eliminate(moves, signed(move), 0, start, stop, vectors)
-            before, w = leverage[start:stop], weights[start:stop]
-            for i in range(len(w)):
-                spare[i] = 1 - before[i]
-            for q in range(width):
-                inverse, z = moves.factors[move, 0, q, -1], vectors[q]
-                for i in range(len(w)):
-                    spare[i] -= w[i] * z[i] * (z[i] * inverse)
-            for target in range(residuals.shape[1]):
-                line = residuals[move, target, start:stop]
-                for i in range(len(w)):
-                    line[i] = line[i] / spare[i] if spare[i] > LEAST_SPARE else np.nan
