@@ -182,14 +182,15 @@ def test_priors():
 
 
 @pytest.mark.parametrize("shrinkage, engine", [(None, "discriminant+refit"), (0, "discriminant")])
-def test_our_lda_as_the_subset_nears_the_number_of_rows(shrinkage, engine):
-    X, y = naive.class_data(21, 20, 2)
+@pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss"])
+def test_our_lda_as_the_subset_outgrows_the_rows(shrinkage, engine, scoring):
+    X, y = naive.class_data(15, 20, 2, separation=0.3)
     model = LinearDiscriminantAnalysis(shrinkage=shrinkage)
-    selector = SequentialFeatureSelector(model, n_features_to_select=16, cv=3).fit(X, y)
-    oracle = naive.refitted(model, X, y, list(StratifiedKFold(3).split(X, y)), "accuracy")
-    assert selector.engine_ == engine
+    selector = SequentialFeatureSelector(model, n_features_to_select=18, cv=3, scoring=scoring)
+    oracle = naive.refitted(model, X, y, list(StratifiedKFold(3).split(X, y)), scoring)
+    assert selector.fit(X, y).engine_ == engine
     for step in selector.path_:
-        assert_allclose(step.fold_scores, oracle(step.features))
+        assert_allclose(step.fold_scores, oracle(step.features), atol=1e-9)
 
 
 @pytest.mark.parametrize("criterion", ["wilks", "trace"])

@@ -123,6 +123,31 @@ def test_wide_data_beat_scikit_learns_default(dataset, name, theirs):
     assert cross_val_score(LDA(), *dataset(name), cv=cv).mean() > theirs
 
 
+@pytest.mark.parametrize("name, loss", [("orl", 0.35), ("colon", 0.6), ("leukemia", 0.3)])
+def test_wide_probabilities_are_usable(dataset, name, loss):
+    assert -cross_val_score(LDA(), *dataset(name), scoring="neg_log_loss").mean() < loss
+
+
+@pytest.mark.parametrize("classes, separation", [(2, 0.0), (2, 0.15), (2, 0.25), (3, 0.2)])
+def test_wide_data_are_as_often_right_as_they_claim(classes, separation):
+    rng, claimed, right = np.random.default_rng(0), [], []
+    y = np.arange(500) % classes
+    for _ in range(10):
+        X = rng.normal(size=(500, 400)) + separation * rng.normal(size=(classes, 400))[y] / 2
+        lda = LDA().fit(X[:90], y[:90])
+        claimed.append(lda.predict_proba(X[90:]).max(axis=1).mean())
+        right.append(lda.score(X[90:], y[90:]))
+    assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.05)
+
+
+def test_wide_labels_are_those_of_a_vanishing_ridge_until_priors_are_given():
+    X, y = naive.class_data(900, 150, 3, separation=0.2)
+    y = np.minimum(y, 1)
+    labels = LDA().fit(X[:50], y[:50]).predict(X[50:])
+    assert (labels == LDA(shrinkage=0).fit(X[:50], y[:50]).predict(X[50:])).all()
+    assert LDA(priors=[0.9, 0.1]).fit(X[:50], y[:50]).predict(X[50:]).mean() < labels.mean() - 0.1
+
+
 @pytest.mark.parametrize("d", [2, 100, 300])
 def test_a_direction_that_separates_the_classes_is_kept(d):
     y = np.arange(200) % 2

@@ -1,5 +1,6 @@
 """Which engine runs a job: an exact type match that honours every parameter, or else refitting."""
 
+from functools import partial
 from math import ceil
 from typing import Any
 
@@ -89,17 +90,17 @@ def _discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
         _honour(not reweighs, "priors that reweigh the covariance")
     model = Discriminant(priors, getattr(estimator, "unbiased", False))
     guarded = type(estimator) is LinearDiscriminantAnalysis and estimator.shrinkage is None
-    return Handover(model, _near_square_sizes) if guarded else model
+    odds_matter = priors is not None or job.scoring == "neg_log_loss"
+    return Handover(model, partial(_guarded_sizes, odds_matter)) if guarded else model
 
 
-def _near_square_sizes(job: Job, validation: Validation) -> range:
-    """Where our LDA raises its floor, by an amount that changes with each candidate."""
+def _guarded_sizes(odds_matter: bool, job: Job, validation: Validation) -> range:
+    """Where our LDA raises its floor or scales its odds, by amounts that each candidate changes."""
     counts = class_weights(job, validation)
     freedom = counts.sum(axis=1) - np.count_nonzero(counts, axis=1)
     spared = validation.leave_one_out * (1 if job.weights is None else job.weights.max())
-    return range(
-        max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, ceil(freedom.max() * NEAR_SQUARE)
-    )
+    stop = job.X.shape[1] + 1 if odds_matter else ceil(freedom.max() * NEAR_SQUARE)
+    return range(max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, stop)
 
 
 def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import xlogy
 from sklearn.base import ClassifierMixin, clone
 from sklearn.metrics import accuracy_score
 
@@ -43,7 +44,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
     shrinkage : float in [0, 1] or "auto", optional
         As in scikit-learn; "auto" is Ledoit and Wolf's amount. The default shrinks nothing, except
         that the smallest eigenvalues are raised when the features number between half and twice the
-        rows, where plain LDA collapses. 0 turns that off.
+        rows, where plain LDA collapses. With more features than rows it also scales the log odds
+        down to what held-out rows would bear out. 0 turns both off.
     priors : array of shape (n_classes,), optional
         The default is the class proportions. Priors do not reweigh the pooled covariance.
     n_components : int, optional
@@ -136,7 +138,9 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         elif self.shrinkage:
             regularisation = discriminant.fixed_shrinkage(classes, float(self.shrinkage))
         if wide:
-            whitened = discriminant.whiten_wide(matrix, groups, classes, priors, regularisation)
+            whitened = discriminant.whiten_wide(
+                matrix, groups, classes, priors, regularisation, self._guarded
+            )
             self._publish(classes, priors, whitened, matrix.dtype)
         else:
             self._solve(classes, priors, within, matrix.dtype)
@@ -227,12 +231,17 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         kept, added = discriminant.fixed_shrinkage(classes, float(self.shrinkage))
         return kept[0] * classes.scatter[0] + np.diag(added)
 
+    @property
+    def _guarded(self) -> bool:
+        return self.shrinkage is None and self.covariance_estimator is None
+
     def _divisor(self, classes: Moments) -> float:
         return classes.weights.sum() - self.unbiased * np.count_nonzero(classes.weights)
 
     def _solve(self, classes: Moments, priors: Floats, within: Floats, dtype: np.dtype) -> None:
-        guard = self.shrinkage is None and self.covariance_estimator is None
-        whitened = discriminant.whiten_tall(classes, within, classes.deviations(priors), guard)
+        whitened = discriminant.whiten_tall(
+            classes, within, classes.deviations(priors), self._guarded
+        )
         self._publish(classes, priors, whitened, dtype)
         if self.store_covariance or self.solver in ("lsqr", "eigen"):
             self.covariance_ = (within / self._divisor(classes)).astype(dtype, copy=False)
@@ -246,9 +255,15 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         centre = Centre.of(
             classes.origin, priors @ classes.offsets, squares / classes.weights.sum()
         )
-        mean, slopes = centre.shift + centre.rest, slopes * divisor
+        mean, slopes = centre.shift + centre.rest, slopes * divisor * whitened.confidence
         with np.errstate(divide="ignore"):
-            bias = np.log(priors) - divisor / 2 * (whitened.means**2).sum(axis=1)
+            bias = (
+                np.log(priors) - divisor / 2 * (whitened.means**2).sum(axis=1) * whitened.confidence
+            )
+        # The class proportions are doubted alike, so that doubt alone changes no label.
+        bias -= xlogy(
+            (1 - whitened.confidence) * (priors > 0), classes.weights / classes.weights.sum()
+        )
         if len(priors) == 2:
             slopes, bias = np.diff(slopes, axis=0), np.diff(bias)
             self.fisher_direction_ = (-slopes[0] / divisor).astype(dtype)

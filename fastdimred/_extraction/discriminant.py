@@ -21,6 +21,7 @@ NEAR_SQUARE = 2.0  # a ratio of features to degrees of freedom; see `near_square
 # A direction with less variance than FAINT may be only the rounding of a redundant column, as in
 # float32. It is kept if it separates the classes SEPARATES times better than chance would.
 FAINT, SEPARATES = 1e-8, 30
+LEAST_KEPT = 0.01  # of the distance between classes, so that odds on mere noise still give labels
 ROUNDING = 1e-14  # eigenvalues below this share of the largest are indistinguishable from zero
 
 
@@ -36,6 +37,7 @@ class Whitened(NamedTuple):
 
     means: Floats  # (classes, r): the deviations of the class means, times A
     back: Callable[[Floats], Floats]  # rows (m, r) → rows · Aᵀ
+    confidence: float = 1.0  # the share of the log odds that new rows would bear out
 
 
 def near_square(n_features: int, freedom: float) -> float:
@@ -60,26 +62,35 @@ def total_squares(classes: Moments) -> Floats:
     return classes.squares.sum(axis=0) + classes.weights @ classes.deviations(shares) ** 2
 
 
+def _freedom(classes: Moments) -> float:
+    return float(classes.weights.sum() - np.count_nonzero(classes.weights))
+
+
+def _lacks_rows(classes: Moments, squares: Floats) -> bool:
+    """Whether the pooled scatter is singular whatever the data."""
+    return bool(np.count_nonzero(squares) > _freedom(classes) > 0)
+
+
 def _inverse_root(values: Floats) -> Floats:
     return np.divide(1, np.sqrt(values), out=np.zeros_like(values), where=values > 0)
 
 
 def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: bool) -> Whitened:
-    """`guard` raises the floor where the covariance is near square."""
+    """`guard` raises the floor of a near-square covariance, and doubts a wide one."""
     total = np.maximum(total_squares(classes), within.diagonal())
-    freedom = classes.weights.sum() - np.count_nonzero(classes.weights)
-    nearness = guard * near_square(int(np.count_nonzero(total)) or 1, freedom)
+    nearness = guard * near_square(int(np.count_nonzero(total)) or 1, _freedom(classes))
     # Standardised within the classes, a column that separates them stays decisive under any floor.
     scale = _inverse_root(
         np.maximum(within.diagonal(), WITHIN_FLOOR * total) if nearness else total
     )
-    means, back = _whiten(
-        within * scale * scale[:, None], deviations * scale, classes.weights, nearness
-    )
-    return Whitened(means, lambda rows: back(rows) * scale)
+    within, doubt = within * scale * scale[:, None], guard and _lacks_rows(classes, total)
+    found = _whiten(within, deviations * scale, classes.weights, nearness, doubt)
+    return found._replace(back=lambda rows: found.back(rows) * scale)
 
 
-def _whiten(within: Floats, deviations: Floats, counts: Floats, nearness: float = 0.0) -> Whitened:
+def _whiten(
+    within: Floats, deviations: Floats, counts: Floats, nearness: float = 0.0, doubt: bool = False
+) -> Whitened:
     factor, failed = lapack.dpotrf(within, lower=True)
     if not (failed or nearness) and factor.diagonal().min() ** 2 > FAINT:  # the floor is far away
         means = solve_triangular(factor, deviations.T, lower=True).T
@@ -88,11 +99,32 @@ def _whiten(within: Floats, deviations: Floats, counts: Floats, nearness: float 
     vectors = rows.T
     null = values < max(WITHIN_FLOOR, ROUNDING * values[0])
     floor = nearness * np.median(values[~null]) if not null.all() else 0.0
-    between = counts @ (deviations @ vectors) ** 2
+    floor, rotated = max(floor, WITHIN_FLOOR), deviations @ vectors
+    between = counts @ rotated**2
     chance = np.maximum(values, WITHIN_FLOOR) * len(counts) / counts.sum()
     used = (values > FAINT) | (between > SEPARATES * chance)
-    matrix = vectors[:, used] / np.sqrt(np.maximum(values * ~null, max(floor, WITHIN_FLOOR))[used])
-    return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T)
+    matrix = vectors[:, used] / np.sqrt(np.maximum(values * ~null, floor)[used])
+    confidence = floor / max(_held_out_scatter(values, rotated, counts), floor) if doubt else 1.0
+    return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T, confidence)
+
+
+def _held_out_scatter(values: Floats, means: Floats, counts: Floats) -> float:
+    """What the floor would have to be for honest odds; `means` are along W's eigenvectors.
+
+    Along q directions V, the rows of each class coincide only because they are too few. Generalised
+    cross-validation moves their coordinates Z by K⁺Z / κ, where K is the rows' Gram matrix and κ
+    the mean of its inverse eigenvalues. That spreads each class, and draws the classes together.
+    """
+    real = values > FAINT
+    means = (means - counts @ means / counts.sum()) * np.sqrt(counts)[:, None]
+    left, gaps, _ = np.linalg.svd(means[:, ~real], full_matrices=False)
+    left, gaps = left[:, gaps**2 > FAINT], gaps[gaps**2 > FAINT]
+    if not len(gaps):
+        return 0.0
+    spread = ((left.T @ means[:, real] / gaps[:, None]) ** 2 / values[real]).sum()
+    kappa = ((1 / values[real]).sum() + spread + (gaps**-2).sum()) / (real.sum() + len(gaps))
+    kept = max(1 - 1 / (kappa * (gaps**2).mean()), LEAST_KEPT)
+    return float(spread / (kappa**2 * len(gaps) * kept))
 
 
 def whiten_wide(
@@ -101,6 +133,7 @@ def whiten_wide(
     classes: Moments,
     priors: Floats,
     regularisation: Regularisation | None,
+    guard: bool,
 ) -> Whitened:
     """Nothing here is larger than n × n, or than the classes by d."""
     shares, squares = classes.weights / classes.weights.sum(), total_squares(classes)
@@ -123,7 +156,8 @@ def whiten_wide(
     means = members @ coordinates * _inverse_root(classes.weights)[:, None] ** 2
     residuals = coordinates - members.T @ means
     if regularisation is None:
-        found = _whiten(residuals.T @ residuals, means - priors @ means, classes.weights)
+        doubt = guard and _lacks_rows(classes, squares)
+        found = _whiten(residuals.T @ residuals, means - priors @ means, classes.weights, 0, doubt)
     else:  # in these units the added diagonal is the floor; a ridge is best solved at size 1
         residuals *= np.sqrt(regularisation.kept / WITHIN_FLOOR)[codes, None]
         within = residuals.T @ residuals + np.eye(len(lengths))
@@ -133,7 +167,7 @@ def whiten_wide(
     def back(rows: Floats) -> Floats:
         return data.combine_rows(found.back(rows) / lengths @ vectors.T) * data.scale
 
-    return Whitened(found.means, back)
+    return found._replace(back=back)
 
 
 def fixed_shrinkage(classes: Moments, amount: float) -> Regularisation:
