@@ -171,6 +171,19 @@ def test_an_interrupt_leaves_the_moves_to_carry_on_from():
     ]
 
 
+def test_an_interrupt_while_the_size_is_chosen_leaves_the_moves():
+    def interrupt(model, X, y):
+        if X.shape[1] == 3:
+            raise KeyboardInterrupt
+        return model.score(X, y)
+
+    selector = Selector(LinearRegression(), scoring=interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        selector.fit(*planted())
+    expected = Selector(LinearRegression(), n_features_to_select=2).fit(*planted())
+    assert [s.features for s in selector.path_] == [s.features for s in expected.path_]
+
+
 @pytest.mark.parametrize(
     "terminal, delay, shown", [(True, 0, True), (True, 1e9, False), (False, 0, False)]
 )

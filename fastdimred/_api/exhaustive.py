@@ -7,12 +7,12 @@ import numpy as np
 from fastdimred._api import options
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Selector
-from fastdimred._api.sizing import Search
 from fastdimred._data.limits import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.best_subsets import can_bound
 from fastdimred._engines.criteria import FROM_RSS, PENALISED
 from fastdimred._search.exhaustive import Exhaustive
+from fastdimred._search.nested import Search
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 

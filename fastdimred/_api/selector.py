@@ -18,12 +18,12 @@ from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
-from fastdimred._api.sizing import Search
 from fastdimred._data.storage import is_storage
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
 from fastdimred._jit import kernel_threads
+from fastdimred._search.nested import Search, in_step, outer_scores
 from fastdimred._search.results import Step, Subsets
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
@@ -190,16 +190,12 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         pairs = problem.nested() if nested else []
         validations = [problem.validation, *(part for pair in pairs for part in pair)]
         final, *makers = model.engines(problem.job, validations)
-        if nested:
-            progress.stage(f"Choosing the size{reason}", None)
-            self.nested_scores_ = sizing.outer_scores(search, space, makers, progress)
-            search = search.up_to(max(*self.nested_scores_, search.low))
-
         walk = Walk(final(), space, progress.announce)
-        n_candidates = len(walk.candidates(search.growing))
-        progress.stage(f"Selecting{reason}", search.total_candidates(walk.size, n_candidates))
+        total = search.total_candidates(walk.size, len(walk.candidates(search.growing)))
+        progress.stage(f"Selecting{reason}", None if nested else total)
         try:
-            for move in search.moves(walk):
+            folds = sizing.outer_folds(search, space, makers, progress)
+            for move in in_step(search, walk, folds) if nested else search.moves(walk):
                 progress.moved(walk.size, move[2])
                 if self.callback is not None and self.callback(Step(walk.features(), *move)):
                     self._publish(search, walk, None)
@@ -208,8 +204,10 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             self._publish(search, walk, None)
             raise
         size = search.final_size(walk)
-        if nested and size >= search.low:
-            size = sizing.choose_size(self.nested_scores_, search.low, walk, problem, model)
+        if nested:
+            self.nested_scores_ = outer_scores(folds, search.low, search.high)
+            if size >= search.low:
+                size = sizing.choose_size(self.nested_scores_, search.low, walk, problem, model)
         self._publish(search, walk, size)
         if size < search.low:
             warnings.warn(

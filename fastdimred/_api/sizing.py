@@ -14,26 +14,24 @@ from fastdimred._engines.base import EngineMaker, Model, Validation
 from fastdimred._engines.criteria import log_choose
 from fastdimred._engines.least_squares import is_plain
 from fastdimred._search import nested
-from fastdimred._search.exhaustive import Exhaustive
-from fastdimred._search.sequential import Sequential
+from fastdimred._search.nested import OuterFold, Search
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
 
 ROWS_PER_COLUMN = 8  # with fewer, BIC's large-sample penalty is too weak to trust
 ORDERED = 1e-4  # the p-value below which folds differ
-Search = Sequential | Exhaustive
 
 
-def outer_scores(
+def outer_folds(
     search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
-) -> dict[int, Floats]:
+) -> list[OuterFold]:
     """`makers` alternate: the inner engine and the judge of each outer fold."""
     folds = []
     for inner, judge in zip(makers[::2], makers[1::2], strict=True):
         walk = Walk(inner(), space, progress.announce)
-        folds.append(nested.OuterFold(walk, replace(search).moves(walk), judge()))
-    return nested.nested_scores(folds, search.low, search.high, search.growing, progress.moved)
+        folds.append(OuterFold(walk, replace(search).moves(walk), judge()))
+    return folds
 
 
 def choose_size(
@@ -48,6 +46,7 @@ def choose_size(
     sound = is_plain(model) and problem.independent_rows
     if sound and not _folds_differ(problem) and verdict.gain > 0:
         # Inner searches see 64% of the rows and miss weak features that the final search finds.
+        # They must gain something, though: alone, the extended BIC fits outliers of a skewed y.
         floor = _extended_bic_size(walk, [size for size in scores if size], problem, model)
         if floor:
             return max(floor, verdict.size)

@@ -4,13 +4,15 @@ The search is repeated inside each outer training set, and every size is scored 
 part in choosing its features.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from fastdimred._engines.base import Engine
+from fastdimred._search.exhaustive import Exhaustive
 from fastdimred._search.results import Move
+from fastdimred._search.sequential import Sequential
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
 
@@ -18,6 +20,7 @@ from fastdimred._types import Floats
 PATIENCE, PATIENCE_SHARE = 6, 0.15
 # Standard errors by which the best size must beat the empty model, for the data to show a signal.
 SIGNAL = 2.0
+Search = Sequential | Exhaustive
 
 
 class OuterFold:
@@ -45,26 +48,36 @@ class OuterFold:
         return False
 
 
-def nested_scores(
-    folds: list[OuterFold], low: int, high: int, growing: bool, report: Callable[[int, float], None]
-) -> dict[int, Floats]:
+def outer_scores(folds: list[OuterFold], low: int, high: int) -> dict[int, Floats]:
     """Size → outer scores, for the empty model and the sizes in range that every fold reached."""
+    shared = set.intersection(*(set(fold.scores) for fold in folds))
+    sizes = sorted(size for size in shared if low <= size <= high or size == 0)
+    return {size: np.array([fold.scores[size] for fold in folds]) for size in sizes}
 
-    def shared() -> list[int]:
-        sizes = set.intersection(*(set(fold.scores) for fold in folds))
-        return sorted(size for size in sizes if low <= size <= high)
 
-    while sum(fold.extend() for fold in folds):  # each takes one step
-        if growing and (sizes := shared()):
-            means = np.array([[fold.scores[size] for size in sizes] for fold in folds])
-            means = np.where(np.isnan(means), 0, means).mean(axis=0)
-            report(sizes[-1], means[-1])
-            best = sizes.index(
-                folds[0].walk.best_size(dict(zip(sizes, means.tolist(), strict=True)))
-            )
-            if len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best):
+def in_step(search: Search, walk: Walk, folds: list[OuterFold]) -> Iterator[Move]:
+    """The final search's moves, a size at a time beside the folds', until their scores peak."""
+    moves = search.moves(walk)
+    while sum(fold.extend() for fold in folds):
+        known = len(walk.records)
+        for move in moves:
+            yield move
+            if len(walk.records) > known:
                 break
-    return {size: np.array([fold.scores[size] for fold in folds]) for size in [0, *shared()]}
+        if search.growing and _is_past_peak(outer_scores(folds, search.low, search.high), walk):
+            break
+    rest = search.up_to(max(*outer_scores(folds, search.low, search.high), search.low, walk.size))
+    yield from moves if rest == search else rest.moves(walk)
+
+
+def _is_past_peak(scores: dict[int, Floats], walk: Walk) -> bool:
+    sizes = [size for size in scores if size]
+    if not sizes:
+        return False
+    table = np.array([scores[size] for size in sizes])
+    means = np.where(np.isnan(table), 0, table).mean(axis=1)
+    best = sizes.index(walk.best_size(dict(zip(sizes, means.tolist(), strict=True))))
+    return len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best)
 
 
 class Verdict(NamedTuple):
