@@ -6,6 +6,8 @@ from functools import partial
 import abess
 import numpy as np
 from benchmarks.quality import CELLS, assess, selected
+from joblib import Parallel, delayed
+from scipy.stats import sem
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LassoCV, LinearRegression
 
@@ -29,12 +31,13 @@ if __name__ == "__main__":
     ratios = []
     for cell, seeds in CELLS.items():
         n, d, k, correlation, snr = cell
-        results = [assess(method, cell) for method in METHODS.values()]
-        entries = " | ".join("{:.1f} / {:.1f} / {:.2f}".format(*result) for result in results)
-        ratio, shape = results[0][2] / results[1][2], f"{n:,} × {d:,}, {k if snr else 0}"
-        print(
-            f"| {shape} | {correlation} | {snr} | {seeds} | {entries} | {ratio:.2f} |", flush=True
-        )
+        results = Parallel(-1)(delayed(assess)(method, cell) for method in METHODS.values())
+        means = [result.mean(axis=0) for result in results]
+        entries = " | ".join("{:.1f} / {:.1f} / {:.2f}".format(*mean) for mean in means)
+        ratio, shape = means[0][2] / means[1][2], f"{n:,} × {d:,}, {k if snr else 0}"
+        error = sem(results[0][:, 2] - ratio * results[1][:, 2]) / means[1][2]
+        over = f"{ratio:.2f} ± {error:.2f}"
+        print(f"| {shape} | {correlation} | {snr} | {seeds} | {entries} | {over} |", flush=True)
         ratios += [ratio] * bool(snr)
     print(
         f"\nWith signal, test error over abess's: mean {np.mean(ratios):.2f}, worst "

@@ -10,17 +10,18 @@ from fastdimred import SequentialFeatureSelector
 from . import data
 
 TEST_ROWS = 2000
-# rows, columns, true features, neighbour correlation, signal-to-noise; and the number of seeds
+# rows, columns, true features, neighbour correlation, signal-to-noise; and the number of seeds.
+# Where a search sometimes goes astray, a mean over 20 seeds is uncertain by 7%, and over 200 by 2%.
 CELLS = {
     (200, 2000, 10, 0.5, 6): 50,
-    (200, 2000, 10, 0.5, 2): 20,
-    (100, 500, 5, 0.8, 3): 20,
-    (100, 1000, 5, 0.35, 2): 20,
-    (500, 1000, 30, 0.5, 3): 10,
-    (500, 100, 20, 0.0, 1): 20,
-    (1000, 50, 10, 0.9, 0.5): 20,
-    (100, 20, 5, 0.0, 1): 20,
-    (200, 2000, 1, 0.5, 0): 20,
+    (200, 2000, 10, 0.5, 2): 200,
+    (100, 500, 5, 0.8, 3): 200,
+    (100, 1000, 5, 0.35, 2): 200,
+    (500, 1000, 30, 0.5, 3): 200,
+    (500, 100, 20, 0.0, 1): 200,
+    (1000, 50, 10, 0.9, 0.5): 200,
+    (100, 20, 5, 0.0, 1): 200,
+    (200, 2000, 1, 0.5, 0): 200,
 }
 
 
@@ -39,7 +40,7 @@ def refitted(support, X, y):
 
 
 def assess(method, cell):
-    """Means over the seeds: true features, false ones, and test error over the true subset's."""
+    """For each seed: true features, false ones, and test error over the true subset's."""
     (n, d, k, correlation, snr), results = cell, []
     for seed in range(CELLS[cell]):
         X, y, true = data.regression(n + TEST_ROWS, d, k, seed, correlation, snr)
@@ -47,14 +48,14 @@ def assess(method, cell):
         fits = method(X[:n], y[:n]), refitted(truth, X[:n], y[:n])
         errors = [np.mean((predict(X[n:]) - y[n:]) ** 2) for _, predict in fits]
         results.append([fits[0][0][truth].sum(), fits[0][0][~truth].sum(), errors[0] / errors[1]])
-    return np.mean(results, axis=0)
+    return np.array(results)
 
 
 class DefaultSize:
     params, param_names, timeout = [list(CELLS)], ["cell"], 900
 
     def setup_cache(self):
-        return {cell: assess(selected, cell) for cell in CELLS}
+        return {cell: assess(selected, cell).mean(axis=0) for cell in CELLS}
 
     def track_true_features(self, results, cell):
         return float(results[cell][0])
