@@ -88,9 +88,25 @@ def test_every_form_gives_the_same_result(form):
     assert (np.asarray(held, float) == X).all()
 
 
+@pytest.mark.usefixtures("twin")
 def test_booleans():
     assert selector().fit(X > 60, Y).path_ == selector().fit(1.0 * (X > 60), Y).path_
     assert selector().fit_transform(X > 60, Y).dtype == bool
+    assert selector().fit_transform(pd.DataFrame(X > 60), Y).dtype == bool
+    wide = np.random.default_rng(0).random((300, 210)) < 0.3
+    assert_allclose(PCA(3).fit_transform(wide), PCA(3).fit_transform(1.0 * wide), atol=1e-10)
+
+
+@pytest.mark.parametrize("dtypes", ["f4", {"a": "i2", "b": "f4"}])
+def test_a_selector_returns_frames_as_they_are_held(dtypes):
+    frame = pd.DataFrame(X, columns=NAMES, index=np.arange(len(X))[::-1]).astype(dtypes)
+    model = selector().fit(frame, Y).set_output(transform="pandas")
+    names = model.get_feature_names_out()
+    pd.testing.assert_frame_equal(model.transform(frame), frame[names])
+    frame.iloc[0, 1] = np.nan
+    pd.testing.assert_frame_equal(model.transform(frame), frame[names])
+    with pytest.raises(ValueError, match="NaN"):
+        model.set_output(transform="default").transform(frame)
 
 
 @pytest.mark.parametrize("form", [list, pd.Series, pd.Categorical, pl.Series, np.array])

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import sparse, stats
-from sklearn import decomposition
+from sklearn import datasets, decomposition
 
 from fastdimred import PCA
 
@@ -93,6 +93,16 @@ def test_large_offsets(dtype, offset):
     assert_allclose(pca.explained_variance_, exact(X).explained_variance_, rtol=1e-6)
     assert pca.components_.dtype == pca.transform(X).dtype == dtype
     assert_allclose(pca.transform(X).mean(axis=0), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["digits", "breast_cancer", "wine"])
+def test_the_smallest_variances_of_real_data_keep_their_digits(name):
+    X = getattr(datasets, f"load_{name}")().data
+    centred, pca = X - X.mean(axis=0), PCA().fit(X)
+    singular = np.linalg.svd(centred, compute_uv=False)
+    assert_allclose(pca.singular_values_, singular, rtol=1e-10, atol=1e-15 * singular[0])
+    rank = np.count_nonzero(pca.singular_values_)
+    assert_allclose(np.corrcoef(pca.components_[:rank] @ centred.T), np.eye(rank), atol=1e-9)
 
 
 def test_columns_in_wildly_different_units():

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
-from fastdimred import PCA, SequentialFeatureSelector
+from fastdimred import PCA, SequentialFeatureSelector, scatter_matrices
 
 pytestmark = [
     pytest.mark.usefixtures("twin"),
@@ -56,3 +56,14 @@ def test_wide_selection(dtype, seed):
         assert_allclose(step.fold_scores, oracle(step.features), rtol=1e-8)
     rivals = np.setdiff1d([*true, *rng.integers(d, size=5)], steps[1].features)
     assert steps[2].score >= max(oracle((*steps[1].features, j)).mean() for j in rivals) - 1e-9
+
+
+@given(seed=SEEDS)
+def test_scatter(dtype, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(9, rng.choice([40, 700])), rng.integers(25, rng.choice([70, 340]))
+    X, y = held(rng, n, d, dtype), np.arange(n) % 3
+    weights = rng.integers(1, 4, n) * 1.0
+    within = naive.scatter(X.astype(float), y, weights)[0]
+    found = scatter_matrices(X, y, sample_weight=weights).within
+    assert_allclose(found, within, atol=1e-12 * within.max())

@@ -54,7 +54,7 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 @contextmanager
 def fitting(matrix: Storage, names: Any) -> Iterator[None]:
     """The setting of a fit. Small data start no threads, so they skip arranging them."""
-    small = matrix.shape[0] * matrix.shape[1] <= SMALL_VALUES / 16
+    small = matrix.shape[0] * matrix.shape[1] <= SMALL_VALUES
     with inputs.naming_columns(matrix, names), nullcontext() if small else kernel_threads():
         yield
 

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -65,12 +65,24 @@ def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any
     return getattr(estimator, "feature_names_in_", None)
 
 
+def has_mixed_dtypes(X: Any) -> bool:
+    """Whether X is a pandas frame that an array would not stand for."""
+    return hasattr(X, "iloc") and X.ndim == 2 and not _is_uniform(X.dtypes.to_numpy())
+
+
+def _is_uniform(dtypes: Array) -> bool:
+    return len(set(dtypes)) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc"
+
+
 def _holds_numbers(column: Array) -> bool:
     return column.dtype == object and not any(isinstance(value, str | bytes) for value in column)
 
 
 def _from_frame(frame: Any, name: str) -> Array:
     if not hasattr(frame, "iloc"):  # polars
+        with suppress(TypeError):  # if a row adds up it holds numbers; listing dtypes is slower
+            sum(frame.row(0) if len(frame) else ())
+            return frame.to_numpy()
         types: list[Any] = list(map(type, frame.dtypes))
         if unusable := {t for t in set(types) if not (t.is_numeric() or t.__name__ == "Boolean")}:
             raise _not_numeric(
@@ -78,8 +90,7 @@ def _from_frame(frame: Any, name: str) -> Array:
             )
         return frame.to_numpy()
     dtypes = frame.dtypes.to_numpy()
-    kinds = set(dtypes)
-    if len(kinds) == 1 and isinstance(dtypes[0], np.dtype) and dtypes[0].kind in "biufc":
+    if _is_uniform(dtypes):
         return frame.to_numpy()
     others = (j for j, dtype in enumerate(dtypes) if dtype.kind not in "biuf")
     text = [j for j in others if dtypes[j].kind != "O" or not _numeric_series(frame.iloc[:, j])]

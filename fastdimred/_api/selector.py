@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +18,6 @@ from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
-from fastdimred._data.storage import is_storage
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
@@ -238,16 +237,16 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features, in the same kind of array."""
         check_is_fitted(self)
-        if hasattr(type(X), "columns") and not is_storage(
-            X
-        ):  # set_output may want the frame's dtypes
+        if inputs.has_mixed_dtypes(X):  # set_output may want them kept
             return super().transform(X)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=False)
-        if matrix.local and not get_tags(self).input_tags.allow_nan:
+        if matrix.local and matrix.faults().any() and not get_tags(self).input_tags.allow_nan:
+            if hasattr(X, "iloc"):  # scikit-learn lets NaN pass from frame to frame
+                with suppress(ValueError):
+                    return super().transform(X)
             inputs.check_finite(matrix, names)
-        selected = matrix.take(self.get_support(indices=True)).native()
-        return selected.view(bool) if isinstance(X, np.ndarray) and X.dtype == bool else selected
+        return matrix.take(self.get_support(indices=True)).native()
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)

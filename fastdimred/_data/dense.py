@@ -13,14 +13,12 @@ from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
 BLOCK_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
+ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
 LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
 
 
 class Dense(HostBlock):
     kind = "a NumPy array"
-
-    def __init__(self, values: Array) -> None:
-        super().__init__(values.view(np.uint8) if values.dtype == bool else values)
 
     def _block_rows(self) -> int:
         d = max(self.shape[1], 1)
@@ -36,15 +34,16 @@ class Dense(HostBlock):
         return np.subtract(self.values, shift, dtype=np.float64, casting="unsafe")
 
     def faults(self) -> Array:
-        def total(block: Block, _: None) -> float:
-            with np.errstate(all="ignore"):
-                return float(np.sum(np.ones(block.shape[0], block.dtype) @ block.native()))
+        def total(block: Block, _: None = None) -> float:
+            return float(np.einsum("ij->", block.native()))  # twice as fast as `sum`
 
-        if self.values.dtype.kind != "f" or np.isfinite(
-            self.reduce_rows(total, add, lambda *_: None)
-        ):
-            return np.zeros((2, self.shape[1]), bool)
-        return super().faults()
+        if self.values.dtype.kind == "f":
+            alone = self.values.size <= ONE_THREAD_VALUES
+            if not np.isfinite(
+                total(self) if alone else self.reduce_rows(total, add, lambda *_: None)
+            ):
+                return super().faults()
+        return np.zeros((2, self.shape[1]), bool)
 
     def times(self, shift: Floats, right: Floats) -> Floats:
         return self._as_float(shift) @ right

@@ -140,7 +140,7 @@ class Storage(Matrix):
     def typical_row(self) -> Floats:
         # The median of three medians of three is near enough to the mean to keep the digits.
         sample = self.rows(np.arange(9) * (self.shape[0] - 1) // 8)
-        return self.cheap_shift(_median(*(_median(*sample[at : at + 3]) for at in (0, 3, 6))))
+        return self.cheap_shift(_median(*_median(*sample.reshape(3, 3, -1))))
 
 
 class Block(Storage):

@@ -27,7 +27,7 @@ BYTE_LEAST_WIDTH = 200  # below it, converting costs more than float32's double 
 
 def is_readable(values: Array) -> bool:
     dtype = values.dtype
-    known = dtype.isnative and (dtype.kind in "iu" or dtype.char in "fd")
+    known = dtype.isnative and (dtype.kind in "biu" or dtype.char in "fd")
     return known and all(step >= 0 and step % dtype.itemsize == 0 for step in values.strides)
 
 
@@ -76,6 +76,7 @@ def project(values: Array, shift: Floats, right: Floats) -> Floats:
 def _flatten(values: Array) -> tuple[Array, int, int]:
     """With its steps between rows and between columns, so that each dtype compiles only once."""
     (n, d), size = values.shape, values.itemsize
+    values = values.view(np.uint8) if values.dtype == bool else values
     row_step, column_step = (step // size for step in values.strides)
     span = (n - 1) * row_step + (d - 1) * column_step + 1
     return as_strided(values, (span,), (size,), writeable=False), row_step, column_step

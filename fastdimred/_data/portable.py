@@ -29,17 +29,21 @@ def products(block: Block, request: Request, step: int) -> Products:
                     chosen = stored[int(rows[0]) : int(rows[-1]) + 1, :]
                 else:
                     chosen = xp.take(stored, send(rows), axis=0)
-                tile = xp.empty((len(rows), width), **where)
                 shift = shifts[group if len(request.shift) > 1 else 0, :]
-                tile[:, :d] = xp.astype(chosen, xp.float64, copy=False) - shift
-                tile[:, d:] = send(part.extra[:, rows].T)
+                tile = xp.astype(chosen, xp.float64, copy=False) - shift
+                if width > d:
+                    tile = xp.concat([tile, send(part.extra[:, rows].T)], axis=1)
                 roots = send(np.ones(len(rows)) if weights is None else np.sqrt(weights[rows]))
                 if weights is not None:
                     tile *= roots[:, None]
                 left = tile if picked is None else xp.take(tile, picked, axis=1)
-                cross[0 if request.pooled else group, ...] += left.T @ tile
+                product = left.T @ tile
+                cross[0 if request.pooled else group, ...] += product
                 if request.totals:
                     totals[0, group, :] += roots @ tile
-                    tile *= tile
-                    totals[1, group, :] += xp.ones_like(roots) @ tile
+                    totals[1, group, :] += (
+                        xp.linalg.diagonal(product)
+                        if picked is None
+                        else xp.ones_like(roots) @ (tile * tile)
+                    )
     return Products(block.fetch(cross), *block.fetch(totals))

@@ -142,6 +142,24 @@ def add_products(
                     _add_run(z, strip, k, group, lines, factors, products, sums)
 
 
+@allocating_helper
+def add_tile_product(vectors: Floats, tile: Floats, width: int, upper: bool, out: Floats) -> None:
+    """out[m, k] += Σᵢ vectors[i, m] · tile[i · width + k], perhaps only in the `upper` triangle.
+
+    `tile` has room for STRIP more values.
+    """
+    (size, count), no_shift = vectors.shape, np.zeros((1, STRIP))
+    order = np.arange(size + 1)
+    for k in range(0, width, STRIP):
+        sums = np.zeros((1, min(k + STRIP, count) if upper else count, STRIP))
+        z = Lines(tile, k, size, width, 1, no_shift, False)
+        add_products(z, 0, STRIP, order, order[-1:], vectors, sums, sums[:, :0], tile)
+        for m in range(sums.shape[1]):
+            line = out[m, k : min(k + STRIP, width)]
+            for i in range(len(line)):
+                line[i] += sums[0, m, i]
+
+
 @Kernel
 def project(x: Lines, vectors: Floats, out: Floats, threads: int) -> None:
     """Overwrite `out` (k, m) with Zᵀ · vectors, where the lines are X's columns; k ≥ STRIP."""

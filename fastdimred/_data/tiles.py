@@ -1,6 +1,6 @@
 """A pass over a dense X, which is copied tile by tile into float64, for BLAS to multiply.
 
-With few picked columns, most of X goes to `strips` instead, uncopied.
+`strips` multiplies instead where it is faster: narrow tiles, and X itself by a few columns.
 """
 
 from typing import NamedTuple
@@ -11,6 +11,8 @@ from fastdimred._data import strips
 from fastdimred._data.blas import add_product
 from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
+
+NARROW = 33, 320  # columns of a scatter for which BLAS spends most of its time packing the tiles
 
 
 class Source(NamedTuple):
@@ -191,8 +193,9 @@ def _accumulate(
     _, row_start, row_stop, start, stop, pick_start, pick_stop = tasks[task]
     picks, with_totals = picked[pick_start:pick_stop], totals.shape[1] > 0 and pick_start == 0
     diagonal = len(picked) == len(columns) and start == pick_start
-    right = np.empty(tile_rows * len(picks))
-    left = right if diagonal else np.empty(tile_rows * tile_columns)
+    right = np.zeros(tile_rows * len(picks) + strips.STRIP)
+    left = right if diagonal else np.zeros(tile_rows * tile_columns + strips.STRIP)
+    narrow = by_rows and len(picked) == len(columns) and NARROW[0] <= len(columns) <= NARROW[1]
     roots = np.empty(tile_rows)
     order, ends = np.empty(stripe_rows, np.intp), np.empty(len(totals), np.intp)
     stripped = start + max(min(stop, in_strips) - start, 0) // strips.STRIP * strips.STRIP
@@ -222,8 +225,11 @@ def _accumulate(
                     last = min(first + tile_columns, stop)
                     if not diagonal:
                         _load(source, group, rows, columns[first:last], left)
-                    if len(picks):
-                        out = cross[group % len(cross), pick_start, first:]
+                    out = cross[group % len(cross), pick_start:, first:]
+                    if narrow:
+                        factors = right[: height * len(picks)].reshape(height, len(picks))
+                        strips.add_tile_product(factors, left, last - first, diagonal, out)
+                    elif len(picks):
                         add_product(
                             last - first, len(picks), height,
                             np.intp(left.ctypes.data), last - first if by_rows else height,

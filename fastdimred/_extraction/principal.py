@@ -44,8 +44,10 @@ def scales(total: Moments, standardize: bool) -> Floats:
 def from_moments(
     total: Moments, standardize: bool, count: int, data: Standardized | None
 ) -> Spectrum:
-    divisor = scales(total, standardize)
-    return from_scatter(total.scatter[0] / divisor / divisor[:, None], count, data)
+    scatter, divisor = total.scatter[0], scales(total, standardize)
+    return from_scatter(
+        scatter / divisor / divisor[:, None] if standardize else scatter, count, data
+    )
 
 
 def decompose(

@@ -13,6 +13,7 @@ from fastdimred._types import Floats
 # An eigenvalue of a squared matrix is good to about eps · the largest. Below this share of the
 # largest, too few digits are left, and it is computed again without squaring.
 RESOLVED = 1e-5
+SMALL_ORDER = 100  # up to here, QR iteration on a scatter costs less than an SVD of its factor
 
 
 class Spectrum(NamedTuple):
@@ -51,6 +52,8 @@ def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spec
         spectrum = eigenpairs(scatter, count)
         if spectrum.is_resolved(d):
             return spectrum
+    if d <= SMALL_ORDER and (graded := _graded(scatter, norms)):
+        return graded.leading(count)
     # Columns in different units, and constant ones, lose nothing in a scaled Cholesky factor.
     divisor = np.where(norms > 0, norms, 1)
     factor, order, rank, _ = lapack.dpstrf(scatter / divisor / divisor[:, None], tol=1e-14)
@@ -73,10 +76,32 @@ def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spec
     return Spectrum(values, vectors, 0.0).leading(count)
 
 
+def _graded(scatter: Floats, norms: Floats) -> Spectrum | None:
+    """With the largest columns first, QR iteration mostly keeps the digits of small eigenvalues.
+
+    That is not certain, so the result counts only if it proves to diagonalise the scatter.
+    """
+    order = np.argsort(-norms, kind="stable")
+    vectors = np.empty_like(scatter)
+    mild = norms.min(where=norms > 0, initial=np.inf) ** 2 >= RESOLVED * norms.max() ** 2
+    solve = lapack.dsyevd if mild else lapack.dsyev  # divide and conquer is faster, but loses more
+    vectors[order] = solve(scatter.take(order, 0).take(order, 1), lower=True)[1]
+    rotated = vectors.T @ scatter @ vectors
+    values = rotated.diagonal().copy()
+    if (values < RESOLVED * (norms @ np.abs(vectors)) ** 2).any():  # its terms cancelled
+        return None
+    np.fill_diagonal(rotated, 0)
+    lengths = np.sqrt(values)
+    if (np.abs(rotated) > 1e-16 / RESOLVED * lengths * lengths[:, None]).any():
+        return None
+    order = np.argsort(-values, kind="stable")
+    return Spectrum(values[order], vectors.T[order], 0.0)
+
+
 def _of_rows(rows: Floats, complete: bool = False) -> Spectrum:
     with lapack_threads(min(rows.shape)):
         _, singular, vectors = svd(rows, full_matrices=complete and len(rows) < rows.shape[1])
-    return Spectrum(np.pad(singular**2, (0, len(vectors) - len(singular))), vectors, 0.0)
+    return Spectrum(np.append(singular**2, np.zeros(len(vectors) - len(singular))), vectors, 0.0)
 
 
 def from_gram(data: Standardized, count: int) -> Spectrum:
