@@ -14,6 +14,7 @@ from fastdimred._types import Array, Floats, Indices
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
 BLOCK_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
 ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
+UNCOPIED_VALUES = 2**28  # of a block that is multiplied in place, between Ctrl-C's turns
 LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
 
 
@@ -91,7 +92,7 @@ class _Uncopied(Dense):
         self._width = width
 
     def _block_rows(self) -> int:
-        return BLOCK_VALUES // self._width
+        return min(BLOCK_VALUES // self._width, max(UNCOPIED_VALUES // self.shape[1], LEAST_BLOCK))
 
     def faults(self) -> Array:
         return Dense(self.values).faults()

@@ -40,8 +40,8 @@ class Tableau:
 
     def sweep(self, columns: Indices, adding: bool) -> int:
         """Sweep the columns in turn, until one is unfit to pivot on; return how many were swept."""
-        flushes = self._rows.whole is not None and self.length + len(columns) > FLUSH_LENGTH
-        if self._bordered and adding and not flushes:
+        pending = len(columns) + self.length * (self._rows.whole is not None)
+        if self._bordered and adding and pending <= FLUSH_LENGTH:  # or whole matrices are faster
             return self._sweep_bordered(columns)
         self._write_log()
         total = 0
