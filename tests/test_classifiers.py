@@ -99,6 +99,17 @@ def test_neighbors_regressor(scoring, weights, direction):
     assert_moves_are_best(selector, naive.refitted(model, X, y, list(KFold().split(X)), scoring), 5)
 
 
+@pytest.mark.parametrize("share, taken", [(1 - 1e-6, 1), (1 + 1e-6, 0)])
+def test_a_candidates_score_where_an_outlier_makes_distances_sort_coarsely(share, taken):
+    X, y = naive.regression_data(600, 2, 2)
+    X[0, 0], X[:, 1] = 1e100, 0.05 * X[:, 1]
+    model, splits = KNeighborsRegressor(algorithm="kd_tree"), [np.split(np.arange(600), 2)]
+    oracle = naive.refitted(model, X, y, splits, "r2")
+    gain = oracle([0, 1])[0] - oracle([0])[0]
+    selector = SequentialFeatureSelector(model, tol=share * gain, start=[0], cv=splits)
+    assert selector.fit(X, y).support_[1] == taken
+
+
 @pytest.mark.parametrize("name", ["lda", "ridge", "weighted neighbors", "logistic"])
 @pytest.mark.parametrize("data", ["sonar", "vowel", "crabs", "colon", "orl"])
 def test_real_data(dataset, data, name):

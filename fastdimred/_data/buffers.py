@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from fastdimred._jit import Kernel, prange
+from fastdimred._jit import Kernel, allocating_helper, prange
 from fastdimred._types import Floats
 
 HUGE_PAGE = 2**18  # values. NumPy asks the system for such pages, for arrays of two or more
@@ -28,6 +28,13 @@ def zeros(shape: tuple[int, ...]) -> Floats:
     result = empty(shape)
     _clear(result.reshape(-1), work=result.size)
     return result
+
+
+@allocating_helper
+def aligned(size: int) -> Floats:
+    """For kernels: an empty array that starts on a cache line, where vectors load twice as fast."""
+    values = np.empty(size + 8)
+    return values[-np.intp(values.ctypes.data) % 64 // 8 :][:size]
 
 
 @Kernel

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastdimred._data.buffers import aligned
 from fastdimred._data.simd import (
     LANES,
     REGISTERS,
@@ -49,13 +50,6 @@ class _Strip(NamedTuple):
     values: Array
     at: int
     step: int
-
-
-@allocating_helper
-def aligned(size: int) -> Floats:
-    """An empty array that starts on a cache line, where registers load twice as fast."""
-    values = np.empty(size + 8)
-    return values[-np.intp(values.ctypes.data) % 64 // 8 :][:size]
 
 
 @inlined

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastdimred._data import strips
 from fastdimred._data.blas import add_product
+from fastdimred._data.buffers import aligned
 from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
@@ -202,7 +203,7 @@ def _accumulate(
     held = stripe_rows * (stripped > start)
     vectors, buffer = (
         np.empty((held, len(picks) + 1)),
-        strips.aligned(held * strips.STRIP),
+        aligned(held * strips.STRIP),
     )
     for stripe in range(row_start, row_stop, stripe_rows):
         count = min(stripe_rows, row_stop - stripe)

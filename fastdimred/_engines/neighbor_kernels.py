@@ -1,19 +1,21 @@
 """The nearest neighbours of each validation row, after each of many moves.
 
-A column adds one term to each squared distance. So the training rows are sorted once by their
-distance on the columns that stay, and each move scans them only until that alone is too far.
+A column adds one term to each squared distance. So the training rows are roughly sorted, once, by
+their distance on the columns that stay, and each move scans them only until that alone is too far.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data.buffers import aligned
 from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 LANES = 32  # moves that scan together, in vector operations
 DEPTH = 5  # neighbours that one pass over the lanes updates
-TASK_ROWS = 16
+TASK_ROWS, RESCAN_ROWS = 16, 64  # of one task, which adds or removes
+BUCKETS = 1024  # of distances, on a logarithmic scale
 CHECK_EVERY = 8  # training rows between looks at whether the scan can stop
 
 
@@ -44,6 +46,41 @@ def distances(values: Floats, scales: Floats, where: Neighborhood, out: Floats) 
             own, scale, others = values[column, rows[i]], scales[column], gathered[column]
             for t in range(len(train)):
                 line[t] += scale * (others[t] - own) ** 2
+
+
+@Kernel
+def sort_roughly(base: Floats, order: Indices, slack: Indices) -> None:
+    """Overwrite `order` (rows, train) with each row's counting sort by the bits of its distances.
+
+    The bits of a distance exceed those of no later one by more than the row's `slack`.
+    """
+    for i in prange(len(base)):
+        slack[i] = _sort_row(base[i].view(np.int64), order[i], np.zeros(BUCKETS + 3, np.intp))
+
+
+@helper
+def _sort_row(bits: Indices, order: Indices, starts: Indices) -> int:
+    infinity = np.float64(np.inf).view(np.int64)
+    low, high, shift = infinity, 0, 0
+    for t in range(len(bits)):  # zero and infinity would stretch the scale
+        low = min(low, bits[t] if bits[t] > 0 else infinity)
+        high = max(high, bits[t] if bits[t] < infinity else 0)
+    while (high - low) >> shift >= BUCKETS:
+        shift += 1
+    for t in range(len(bits)):
+        starts[_bucket(bits[t], low, shift) + unsigned(1)] += 1
+    for bucket in range(1, len(starts)):
+        starts[bucket] += starts[bucket - 1]
+    for t in range(len(bits)):
+        bucket = _bucket(bits[t], low, shift)
+        order[unsigned(starts[bucket])] = t
+        starts[bucket] += 1
+    return 1 << shift
+
+
+@inlined
+def _bucket(bits: int, low: int, shift: int) -> int:
+    return unsigned(min(max((bits - low) >> shift, -1), BUCKETS) + 1)
 
 
 @helper
@@ -86,19 +123,34 @@ def _vote(where: Neighborhood, keys: Floats, mask: int, out: Floats, i: int) -> 
 
 @Kernel
 def add_columns(
-    base: Floats, order: Indices, values: Floats, scales: Floats, where: Neighborhood, out: Floats
+    base: Floats,
+    order: Indices,
+    slack: Indices,
+    values: Floats,
+    scales: Floats,
+    where: Neighborhood,
+    out: Floats,
 ) -> None:
     """Overwrite `out` (m, outputs, rows) with the votes after each move adds its columns.
 
-    `base` (rows, train) are the distances so far and `order` sorts them. `values`
+    `base` (rows, train) are the distances so far, as roughly sorted by `order`. `values`
     (m / LANES, n, w, LANES) and `scales` (m / LANES, w, LANES) are those of the moves' columns.
     """
     chunks = (len(base) + TASK_ROWS - 1) // TASK_ROWS
     for task in prange(len(values) * chunks):
         bundle, chunk = divmod(signed(task), chunks)
-        scratch = np.empty(((where.k + DEPTH - 1) // DEPTH * DEPTH + 1) * LANES)
+        scratch = aligned(((where.k + DEPTH - 1) // DEPTH * DEPTH + 1) * LANES)
         for i in range(chunk * TASK_ROWS, min((chunk + 1) * TASK_ROWS, len(base))):
-            _scan(base[i], order[i], where.rows[i], values[bundle], scales[bundle], where, scratch)
+            _scan(
+                base[i],
+                order[i],
+                slack[i],
+                where.rows[i],
+                values[bundle],
+                scales[bundle],
+                where,
+                scratch,
+            )
             _vote_lanes(where, scratch, out[bundle * LANES : (bundle + 1) * LANES], i)
 
 
@@ -123,6 +175,7 @@ def _sink(key: float, scratch: Floats, at: int) -> float:
 def _scan(
     base: Floats,
     order: Indices,
+    slack: int,
     row: int,
     values: Floats,
     scales: Floats,
@@ -137,13 +190,14 @@ def _scan(
         t = order[number]
         so_far, other = base[t], values[where.train[t]]
         if number % CHECK_EVERY == 0:
-            open_lanes = 0
+            bits = int(np.float64(so_far).view(np.int64))
+            least, open_lanes = np.int64(max(bits - slack, 0)).view(np.float64), 0
             for lane in range(LANES):
-                open_lanes += so_far * (1 - 1e-8) <= scratch[unsigned(where.k * LANES + lane)]
+                open_lanes += least * (1 - 1e-8) <= scratch[unsigned(where.k * LANES + lane)]
             if not open_lanes:
                 break
         if so_far == np.inf:
-            break
+            continue
         if last == 0:
             for lane in range(LANES):
                 distance = so_far + scales[0, lane] * (other[0, lane] - own[0, lane]) ** 2
@@ -169,13 +223,21 @@ def remove_columns(
 
     `base` (rows, train) are the distances on all of `values` (columns, n).
     """
-    for move in prange(len(moves)):
-        _rescan(base, values, scales, moves[move], where, out[move])
+    chunks = (len(base) + RESCAN_ROWS - 1) // RESCAN_ROWS
+    for task in prange(len(moves) * chunks):
+        move, chunk = divmod(signed(task), chunks)
+        _rescan(base, chunk * RESCAN_ROWS, values, scales, moves[move], where, out[move])
 
 
 @allocating_helper
 def _rescan(
-    base: Floats, values: Floats, scales: Floats, move: Indices, where: Neighborhood, out: Floats
+    base: Floats,
+    first: int,
+    values: Floats,
+    scales: Floats,
+    move: Indices,
+    where: Neighborhood,
+    out: Floats,
 ) -> None:
     train, stays = where.train, np.ones(len(values), np.bool_)
     gathered, line = np.empty((len(move), len(train))), np.empty(len(train))
@@ -184,7 +246,7 @@ def _rescan(
         stays[move[q]] = False
         for t in range(len(train)):
             gathered[q, t] = values[move[q], train[t]]
-    for i in range(len(base)):
+    for i in range(first, min(first + RESCAN_ROWS, len(base))):
         row, whole = where.rows[i], base[i]
         for t in range(len(train)):
             line[t] = whole[t]

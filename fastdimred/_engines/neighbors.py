@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import buffers
 from fastdimred._engines import neighbor_kernels as kernels
 from fastdimred._engines.base import CompiledEngine, EngineMaker, Job, Validation
 from fastdimred._engines.columns import Columns
@@ -17,11 +18,9 @@ from fastdimred._engines.predicting import (
     RegressionEngine,
     greatest_class,
 )
-from fastdimred._jit import in_lanes
 from fastdimred._types import Floats, Indices
 
 BLOCK_DISTANCES = 2**20  # that are held at once: 8 MB, and as much for their order
-SORT_VALUES = 2**16  # that are worth a thread
 BATCH_PAIRS = 2**31  # of rows, for one batch of moves: well under a second
 
 
@@ -42,17 +41,6 @@ class Neighbors(NamedTuple):
             )
         engine = NeighborsClassifierEngine if self.classify else NeighborsRegressorEngine
         return [partial(engine, job, self, validation) for validation in validations]
-
-
-def _order(distances: Floats) -> Indices:
-    order, step = np.empty(distances.shape, np.intp), max(SORT_VALUES // distances.shape[1], 1)
-
-    def lane(starts: list[int]) -> None:
-        for start in starts:
-            order[start : start + step] = np.argsort(distances[start : start + step])
-
-    in_lanes(lane, list(range(0, len(order), step)))
-    return order
 
 
 class _Neighbors(CompiledEngine):
@@ -98,8 +86,9 @@ class _Neighbors(CompiledEngine):
         if not removing:
             padded = np.resize(moves, (-(-count // LANES) * LANES, width))
             bundles = padded.reshape(-1, LANES, width).swapaxes(1, 2)
-            added = self._columns.read(bundles.ravel()).reshape(*bundles.shape, -1)
-            added = np.ascontiguousarray(added.transpose(0, 3, 1, 2))
+            added = buffers.empty((len(bundles), self.job.X.shape[0], width, LANES))
+            read = self._columns.read(bundles.ravel()).reshape(*bundles.shape, -1)
+            added[:] = read.transpose(0, 3, 1, 2)
         for s, where, place in self._blocks():
             base = np.empty((len(where.rows), len(where.train)))
             votes = np.empty((count, self.n_outputs, len(base)))
@@ -109,9 +98,11 @@ class _Neighbors(CompiledEngine):
             if removing:
                 positions = selected.searchsorted(moves)
                 arguments = base, values, scales[s, selected], positions, where, votes
-                kernels.remove_columns(*arguments, work=base.size * (count - 1))
+                kernels.remove_columns(*arguments, work=base.size * count)
             else:
-                adding = base, _order(base), added, scales[s][bundles].copy(), where, votes
+                order, slack = np.empty(base.shape, np.intp), np.empty(len(base), np.intp)
+                kernels.sort_roughly(base, order, slack, work=8 * base.size)
+                adding = base, order, slack, added, scales[s][bundles].copy(), where, votes
                 kernels.add_columns(*adding, work=base.size * count)
             out[:, :, place] = votes
         return out
