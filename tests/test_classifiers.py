@@ -296,3 +296,12 @@ def test_rounding_does_not_decide_between_tied_classes(model, scoring, options):
     backward = SequentialFeatureSelector(model, direction="backward", tol=-1, scoring=scoring, cv=3)
     with pytest.warns(UserWarning, match="none is selected"):
         assert backward.fit(X, y).score_ == 0.5
+
+
+def test_floating_search_does_not_undo_a_column_that_equals_the_label():
+    X, y = np.random.default_rng(0).normal(size=(30, 5)), np.arange(30) % 4
+    X[:, 2] = y
+    selector = SequentialFeatureSelector(
+        TheirLDA(), n_features_to_select=3, floating=True, cv=LeaveOneOut(), scoring="neg_log_loss"
+    )
+    assert all(2 in step.features for step in selector.fit(X, y).path_)

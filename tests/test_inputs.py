@@ -103,6 +103,7 @@ def test_a_selector_returns_frames_as_they_are_held(dtypes):
     model = selector().fit(frame, Y).set_output(transform="pandas")
     names = model.get_feature_names_out()
     pd.testing.assert_frame_equal(model.transform(frame), frame[names])
+    pd.testing.assert_frame_equal(model.transform(frame[:0]), frame[names][:0])
     frame.iloc[0, 1] = np.nan
     pd.testing.assert_frame_equal(model.transform(frame), frame[names])
     with pytest.raises(ValueError, match="NaN"):

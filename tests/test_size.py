@@ -142,6 +142,26 @@ def test_nested_splits_keep_groups_whole_and_time_in_order(cv):
         assert train.max() + 4 < test.min() if in_time else not set(train % 15) & set(test % 15)
 
 
+@pytest.mark.parametrize("size", [(2, 5), "auto"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"plus_minus": (2, 1)},
+        {"plus_minus": (4, 1)},
+        {"floating": True},
+        {"features_per_step": 2},
+        {"direction": "both", "start": [1, 2]},
+    ],
+)
+def test_nested_validation_only_decides_where_the_final_search_ends(options, size):
+    for seed in range(4):
+        X, y = naive.regression_data(120, 24, 5, seed)
+        nested = Selector(LinearRegression(), n_features_to_select=size, **options).fit(X, y)
+        last = max(nested.nested_scores_)
+        fixed = Selector(LinearRegression(), n_features_to_select=last, **options).fit(X, y)
+        assert [s.features for s in nested.path_] == [s.features for s in fixed.path_]
+
+
 def test_a_callback_sees_each_move_and_can_stop():
     seen = []
     selector = Selector(

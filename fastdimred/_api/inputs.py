@@ -65,9 +65,9 @@ def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any
     return getattr(estimator, "feature_names_in_", None)
 
 
-def has_mixed_dtypes(X: Any) -> bool:
-    """Whether X is a pandas frame that an array would not stand for."""
-    return hasattr(X, "iloc") and X.ndim == 2 and not _is_uniform(X.dtypes.to_numpy())
+def is_irregular_frame(X: Any) -> bool:
+    """Whether X is a pandas frame that is empty, or of mixed dtypes."""
+    return hasattr(X, "iloc") and X.ndim == 2 and not (len(X) and _is_uniform(X.dtypes.to_numpy()))
 
 
 def _is_uniform(dtypes: Array) -> bool:

@@ -22,7 +22,7 @@ from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
 from fastdimred._jit import kernel_threads
-from fastdimred._search.nested import Search, in_step, outer_scores
+from fastdimred._search.nested import Search
 from fastdimred._search.results import Step, Subsets
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
@@ -193,20 +193,22 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         total = search.total_candidates(walk.size, len(walk.candidates(search.growing)))
         progress.stage(f"Selecting{reason}", None if nested else total)
         try:
-            folds = sizing.outer_folds(search, space, makers, progress)
-            for move in in_step(search, walk, folds) if nested else search.moves(walk):
+            if nested:
+                folds = sizing.outer_folds(search, space, makers, progress)
+                search = search.paced_by(folds.reach)
+            for move in search.moves(walk):
                 progress.moved(walk.size, move[2])
                 if self.callback is not None and self.callback(Step(walk.features(), *move)):
                     self._publish(search, walk, None)
                     return
+            if nested:
+                self.nested_scores_ = folds.finish()
         except KeyboardInterrupt:
             self._publish(search, walk, None)
             raise
         size = search.final_size(walk)
-        if nested:
-            self.nested_scores_ = outer_scores(folds, search.low, search.high)
-            if size >= search.low:
-                size = sizing.choose_size(self.nested_scores_, search.low, walk, problem, model)
+        if nested and size >= search.low:
+            size = sizing.choose_size(self.nested_scores_, search.low, walk, problem, model)
         self._publish(search, walk, size)
         if size < search.low:
             warnings.warn(
@@ -237,7 +239,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features, in the same kind of array."""
         check_is_fitted(self)
-        if inputs.has_mixed_dtypes(X):  # set_output may want them kept
+        if inputs.is_irregular_frame(X):  # set_output may want it kept as it is
             return super().transform(X)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=False)

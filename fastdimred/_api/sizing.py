@@ -14,7 +14,7 @@ from fastdimred._engines.base import EngineMaker, Model, Validation
 from fastdimred._engines.criteria import log_choose
 from fastdimred._engines.least_squares import is_plain
 from fastdimred._search import nested
-from fastdimred._search.nested import OuterFold, Search
+from fastdimred._search.nested import OuterFold, OuterFolds, Search
 from fastdimred._search.space import Space
 from fastdimred._search.walk import Walk
 from fastdimred._types import Floats
@@ -25,13 +25,13 @@ ORDERED = 1e-4  # the p-value below which folds differ
 
 def outer_folds(
     search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
-) -> list[OuterFold]:
+) -> OuterFolds:
     """`makers` alternate: the inner engine and the judge of each outer fold."""
     folds = []
     for inner, judge in zip(makers[::2], makers[1::2], strict=True):
         walk = Walk(inner(), space, progress.announce)
         folds.append(OuterFold(walk, replace(search).moves(walk), judge()))
-    return folds
+    return OuterFolds(search, folds)
 
 
 def choose_size(

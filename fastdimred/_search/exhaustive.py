@@ -1,6 +1,6 @@
 """Exhaustive search: the engine's own method where it has one, and otherwise enumeration."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from math import comb
 
@@ -27,7 +27,7 @@ class Exhaustive:
 
     growing = True
 
-    def up_to(self, size: int) -> "Exhaustive":
+    def paced_by(self, pace: Callable[[int], int]) -> "Exhaustive":
         return self  # the best subsets of the other sizes are results too
 
     def moves(self, walk: Walk) -> Iterator[Move]:

@@ -48,36 +48,44 @@ class OuterFold:
         return False
 
 
-def outer_scores(folds: list[OuterFold], low: int, high: int) -> dict[int, Floats]:
-    """Size → outer scores, for the empty model and the sizes in range that every fold reached."""
-    shared = set.intersection(*(set(fold.scores) for fold in folds))
-    sizes = sorted(size for size in shared if low <= size <= high or size == 0)
-    return {size: np.array([fold.scores[size] for fold in folds]) for size in sizes}
+class OuterFolds:
+    """They search only as far as the final search asks, so an interrupt leaves that its moves."""
 
+    def __init__(self, search: Search, folds: list[OuterFold]) -> None:
+        self._search, self._folds, self._over = search, folds, False
 
-def in_step(search: Search, walk: Walk, folds: list[OuterFold]) -> Iterator[Move]:
-    """The final search's moves, a size at a time beside the folds', until their scores peak."""
-    moves = search.moves(walk)
-    while sum(fold.extend() for fold in folds):
-        known = len(walk.records)
-        for move in moves:
-            yield move
-            if len(walk.records) > known:
-                break
-        if search.growing and _is_past_peak(outer_scores(folds, search.low, search.high), walk):
-            break
-    rest = search.up_to(max(*outer_scores(folds, search.low, search.high), search.low, walk.size))
-    yield from moves if rest == search else rest.moves(walk)
+    def reach(self, size: int) -> int:
+        """Search on to this size, if it is worth it. Returns the largest size that may yet be."""
+        sign = 1 if self._search.growing else -1
+        while not self._over and not all(
+            any(sign * seen >= sign * size for seen in fold.walk.records) for fold in self._folds
+        ):
+            self._extend()
+        return max(*self._scores(), self._search.low) if self._over else self._search.high
 
+    def finish(self) -> dict[int, Floats]:
+        while not self._over:
+            self._extend()
+        return self._scores()
 
-def _is_past_peak(scores: dict[int, Floats], walk: Walk) -> bool:
-    sizes = [size for size in scores if size]
-    if not sizes:
-        return False
-    table = np.array([scores[size] for size in sizes])
-    means = np.where(np.isnan(table), 0, table).mean(axis=1)
-    best = sizes.index(walk.best_size(dict(zip(sizes, means.tolist(), strict=True))))
-    return len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best)
+    def _extend(self) -> None:
+        moved = sum(fold.extend() for fold in self._folds)  # each takes one step
+        self._over = not moved or (self._search.growing and self._is_past_peak())
+
+    def _scores(self) -> dict[int, Floats]:
+        """Size → outer scores, for the empty model and the sizes in range that all have reached."""
+        shared = set.intersection(*(set(fold.scores) for fold in self._folds))
+        sizes = [0, *sorted(s for s in shared if self._search.low <= s <= self._search.high)]
+        return {size: np.array([fold.scores[size] for fold in self._folds]) for size in sizes}
+
+    def _is_past_peak(self) -> bool:
+        scores = self._scores()
+        if not (sizes := [size for size in scores if size]):
+            return False
+        table = np.array([scores[size] for size in sizes])
+        means = np.where(np.isnan(table), 0, table).mean(axis=1).tolist()
+        best = sizes.index(self._folds[0].walk.best_size(dict(zip(sizes, means, strict=True))))
+        return len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best)
 
 
 class Verdict(NamedTuple):

@@ -1,6 +1,6 @@
 """The sequential searches. Each is a generator of the moves that it makes on a walk."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import comb
 
@@ -19,13 +19,15 @@ class Sequential:
     floating: bool = False
     step: int = 1
     plus_minus: tuple[int, int] | None = None
+    # Told how far the next round may go, it gives `high`, which it may lower as the search goes on.
+    pace: Callable[[int], int] | None = None
 
     @property
     def growing(self) -> bool:
         return self.direction != "backward"
 
-    def up_to(self, size: int) -> "Sequential":
-        return replace(self, high=size)
+    def paced_by(self, pace: Callable[[int], int]) -> "Sequential":
+        return replace(self, pace=pace)
 
     def moves(self, walk: Walk) -> Iterator[Move]:
         if self.direction != "forward":
@@ -43,7 +45,9 @@ class Sequential:
         return walk.best_size({size: walk.records[size].score - price * size for size in sizes})
 
     def _room(self, walk: Walk) -> int:
-        return self.high - walk.size if self.growing else walk.size - self.low
+        stride = self.step * (self.plus_minus or (1,))[0] * (1 if self.growing else -1)
+        high = self.high if self.pace is None else self.pace(walk.size + stride)
+        return high - walk.size if self.growing else walk.size - self.low
 
     def _worthwhile(self, walk: Walk, option: Option, adding: bool) -> bool:
         if self.tol is None or (walk.size < self.low if adding else walk.size > self.high):
@@ -85,15 +89,17 @@ class Sequential:
         """The best move, if it beats every subset seen at that size. Records rise, so this ends."""
         size = walk.size + (self.step if adding else -self.step)
         option = walk.best(adding, self.step) if size in walk.records else None
-        return option if option and walk.would_set_record(size, option.score) else None
+        if option is None or walk.would_undo(option.units):  # only rounding could make that a gain
+            return None
+        return option if walk.would_set_record(size, option.score) else None
 
     def _both(self, walk: Walk) -> Iterator[Move]:
         """The best add or drop. A drop must improve and set a record, so there is no cycle."""
         while True:
-            if walk.size > self.high:
-                option = self._best_step(walk, False, walk.size - self.high)
+            if (room := self._room(walk)) < 0:
+                option = self._best_step(walk, False, -room)
             else:
-                add, drop = self._best_step(walk, True, self.high - walk.size), self._drop(walk)
+                add, drop = self._best_step(walk, True, room), self._drop(walk)
                 if add and not self._worthwhile(walk, add, True):
                     add = None
                 option = add if add and (not drop or walk.beats(add.score, drop.score)) else drop

@@ -113,6 +113,10 @@ class Walk:
             return True
         return self.beats(score, max(self.records[size].score, self._promised.get(size, -np.inf)))
 
+    def would_undo(self, units: Indices) -> bool:
+        added, removed, *_ = self.path.moves[-1]
+        return set(self.space.columns(units).tolist()) == {*added, *removed}
+
     def take(self, option: Option) -> Move:
         """What a move promised counts as seen, so that no rounding can make a search go round."""
         move = self.move(option.units)
