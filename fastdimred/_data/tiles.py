@@ -145,9 +145,7 @@ def _root_weights(source: Source, rows: Indices, roots: Floats) -> None:
 
 
 @helper
-def _as_vectors(
-    picks: Floats, width: int, by_rows: bool, roots: Floats, vectors: Floats
-) -> None:  # fmt: skip
+def _as_vectors(picks: Floats, width: int, by_rows: bool, roots: Floats, vectors: Floats) -> None:
     """Overwrite `vectors` (rows, width + 1) with the fully weighted picks, then the weights."""
     down, across = (width, 1) if by_rows else (1, len(vectors))
     for i in range(len(vectors)):
@@ -189,6 +187,7 @@ def _accumulate(
     cross: Floats,
     totals: Floats,
 ) -> None:
+    """One task. Columns before `tiled` go to `strips` in place, and the others through tiles."""
     by_rows = source.column_step <= source.row_step
     tasks, tile_rows, tile_columns, stripe_rows, in_strips = tiling
     _, row_start, row_stop, start, stop, pick_start, pick_stop = tasks[task]
@@ -201,10 +200,7 @@ def _accumulate(
     order, ends = np.empty(stripe_rows, np.intp), np.empty(len(totals), np.intp)
     stripped = start + max(min(stop, in_strips) - start, 0) // strips.STRIP * strips.STRIP
     held = stripe_rows * (stripped > start)
-    vectors, buffer = (
-        np.empty((held, len(picks) + 1)),
-        aligned(held * strips.STRIP),
-    )
+    vectors, buffer = np.empty((held, len(picks) + 1)), aligned(held * strips.STRIP)
     for stripe in range(row_start, row_stop, stripe_rows):
         count = min(stripe_rows, row_stop - stripe)
         tiled = stripped if count >= strips.LANES else start
