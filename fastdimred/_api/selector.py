@@ -243,7 +243,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
             return super().transform(X)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=False)
-        if matrix.local and matrix.faults().any() and not get_tags(self).input_tags.allow_nan:
+        if matrix.local and not get_tags(self).input_tags.allow_nan and matrix.faults().any():
             if hasattr(X, "iloc"):  # scikit-learn lets NaN pass from frame to frame
                 with suppress(ValueError):
                     return super().transform(X)
