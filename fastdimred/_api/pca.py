@@ -201,11 +201,9 @@ class PCA(Extractor):
 
     def _axes(self, whiten: bool) -> Floats:
         """(d, components): what the centred rows are multiplied by."""
-        axes = (
-            self.components_.T
-            if self.scale_ is None
-            else self.components_.T / self._scale()[:, None]
-        )
+        axes = self.components_.T
+        if self.scale_ is not None:
+            axes = axes / self._scale()[:, None]
         return axes * np.sqrt(self._precisions()) if whiten else axes
 
     def transform(self, X: Any) -> Any:

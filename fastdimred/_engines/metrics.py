@@ -52,11 +52,10 @@ class RegressionMetric:
         self._flat = variation == 0 if name == "r2" and not variation.all() else None
         divisor = np.where(variation == 0, np.inf, variation) if name == "r2" else totals
         self._scale = np.broadcast_to(1 / divisor, variation.shape)
-        self._linear = name in SQUARED_ERRORS[:2] and self._flat is None and not held_out.pooled
         self.perfect = float(name == "r2")
         # Where it can be, the mean over folds is `perfect` + Σ weight · max(error, floor).
         self.blend: Floats | None = None
-        if self._linear:
+        if name in SQUARED_ERRORS[:2] and self._flat is None and not held_out.pooled:
             self.blend = np.array([self._scale / -self._scale.size, self._floor])[..., 0].copy()
 
     def from_residuals(self, residuals: Floats) -> Floats:
@@ -69,7 +68,7 @@ class RegressionMetric:
 
     def from_errors(self, errors: Floats) -> Floats:
         """`errors` (splits, targets, m) are weighted sums of squared, or absolute, residuals."""
-        if self._linear and errors.shape[1] == 1:  # the usual case, in few calls: fits are short
+        if self.blend is not None and errors.shape[1] == 1:  # the usual case, in few calls
             return self.perfect - (np.maximum(errors, self._floor) * self._scale)[:, 0].T
         if self.held_out.pooled:
             errors = errors.sum(axis=0, keepdims=True)

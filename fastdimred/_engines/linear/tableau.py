@@ -160,10 +160,7 @@ class Tableau:
 
     def try_columns(self, blend: Floats | None = None) -> Trials:
         """The outcome of moving each column alone; for `blend`, see the kernel."""
-        width = self.design.width
-        outcome = self._new_trials(width, 1, factors=False)
-        if blend is not None:
-            outcome = Trials(np.empty((1, 1, width)), *outcome[1:])
+        outcome = self._new_trials(self.design.width, 1, factors=False, blended=blend is not None)
         blend = np.empty((0, 0, 0)) if blend is None else blend
         trials.try_columns(self.state, blend, outcome, work=2 * self.state.edge[1:].size)
         return outcome
@@ -174,10 +171,10 @@ class Tableau:
         trials.try_blocks(self.state, self._entries(moves), moves, outcome, work=work)
         return outcome
 
-    def _new_trials(self, count: int, width: int, factors: bool) -> Trials:
+    def _new_trials(self, count: int, width: int, factors: bool, blended: bool = False) -> Trials:
         n_splits, n_watched = len(self.state.status), len(self.state.watched)
         return Trials(
-            np.empty((n_splits, n_watched, count)),
+            np.empty((1, 1, count) if blended else (n_splits, n_watched, count)),
             np.zeros(count, bool),
             np.zeros((count, width), bool),
             np.empty((count * factors, n_splits, width, width + n_watched + 1)),
