@@ -1,8 +1,5 @@
-import hashlib
 import json
 import os
-import re
-import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,11 +9,6 @@ from hypothesis import HealthCheck, settings
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
 
-# numba hashes only a kernel's own file, so a helper edited elsewhere would leave it stale.
-_sources = [path.read_bytes() for path in sorted((ROOT / "fastdimred").rglob("*.py"))]
-_kernels = b"".join(text for text in _sources if re.search(rb"@Kernel|helper\b|intrinsic", text))
-_key = hashlib.sha1(_kernels + os.environ.get("NUMBA_BOUNDSCHECK", "").encode()).hexdigest()[:12]
-os.environ.setdefault("NUMBA_CACHE_DIR", f"{tempfile.gettempdir()}/fastdimred-tests-{_key}")
 os.environ.setdefault("MPLBACKEND", "Agg")
 
 settings.register_profile(
@@ -54,7 +46,7 @@ def dataset():
 def twin(request, monkeypatch):
     """Run a test through each of a kernel's two compilations, however small its data."""
     parallel = request.param == "parallel"
-    monkeypatch.setattr("fastdimred._jit.PARALLEL_WORK", 0 if parallel else np.inf)
+    monkeypatch.setattr("fastdimred._kernels.jit.PARALLEL_WORK", 0 if parallel else np.inf)
     monkeypatch.setattr("fastdimred._data.dense.SMALL_VALUES", 0 if parallel else np.inf)
     monkeypatch.setattr(
         "fastdimred._engines.linear.bordered.LEAST_VALUES", 0 if parallel else np.inf

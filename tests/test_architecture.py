@@ -2,13 +2,15 @@
 
 import pickle
 import re
+import sys
+import tomllib
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_allclose
 
 ROOT = Path(__file__).parents[1]
-FLOORS = {"_jit": 0, "_types": 0, "_data": 1, "_engines": 2, "_extraction": 2, "_search": 3}
+FLOORS = {"_types": -1, "_kernels": 0, "_data": 1, "_engines": 2, "_extraction": 2, "_search": 3}
 
 
 def test_imports_point_down_only():
@@ -18,6 +20,21 @@ def test_imports_point_down_only():
             assert used == own or FLOORS.get(used, 4) < FLOORS.get(
                 own, 4 if own == "_api" else 5
             ), f"{path} imports {used}"
+
+
+def test_every_imported_library_is_declared():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
+    extras = project["optional-dependencies"]
+    requirements = project["dependencies"] + extras["plot"] + extras["dask"]
+    declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in requirements}
+    imported = {
+        name.replace("sklearn", "scikit_learn")
+        for path in (ROOT / "fastdimred").rglob("*.py")
+        for name in re.findall(
+            r"(?m)^\s*(?:from (?=\S+ import )|import )(\w+)", path.read_text("utf-8")
+        )
+    }
+    assert imported - sys.stdlib_module_names - {"fastdimred"} == declared
 
 
 def test_the_oracles_import_nothing_from_the_package():

@@ -14,7 +14,7 @@ from fastdimred._api import inputs
 from fastdimred._data.dense import SMALL_VALUES
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.standardized import Centre
-from fastdimred._jit import kernel_threads
+from fastdimred._kernels.threads import kernel_threads
 from fastdimred._types import Array, Floats
 
 

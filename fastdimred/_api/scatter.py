@@ -9,7 +9,7 @@ from fastdimred._api import inputs, options
 from fastdimred._data.limits import MAX_MEMORY, check_square
 from fastdimred._data.moments import moments
 from fastdimred._data.rows import RowGroups
-from fastdimred._jit import kernel_threads
+from fastdimred._kernels.threads import kernel_threads
 from fastdimred._types import Array, Floats
 
 

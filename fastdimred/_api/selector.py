@@ -21,7 +21,7 @@ from fastdimred._api.progress import Progress
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
-from fastdimred._jit import kernel_threads
+from fastdimred._kernels.threads import kernel_threads
 from fastdimred._search.nested import Search
 from fastdimred._search.results import Step, Subsets
 from fastdimred._search.space import Space

@@ -4,7 +4,7 @@ from math import prod
 
 import numpy as np
 
-from fastdimred._jit import Kernel, allocating_helper, prange
+from fastdimred._kernels.jit import Kernel, allocating_helper, prange
 from fastdimred._types import Floats
 
 HUGE_PAGE = 2**18  # values. NumPy asks the system for such pages, for arrays of two or more

@@ -8,7 +8,7 @@ from fastdimred._data import passes, portable
 from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Block, Products, Request
-from fastdimred._jit import in_lanes
+from fastdimred._kernels.threads import in_lanes
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling

@@ -10,7 +10,7 @@ import numpy as np
 
 from fastdimred._data.dense import Dense
 from fastdimred._data.matrix import Block, Storage, Summary, output_dtype
-from fastdimred._jit import kernel_threads
+from fastdimred._kernels.threads import kernel_threads
 from fastdimred._types import Array, Floats, Indices
 
 MERGE_WIDTH = 4  # summaries that one task merges; they may be d × d each

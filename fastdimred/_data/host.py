@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fastdimred._data.matrix import Block, Summary, output_dtype
-from fastdimred._jit import in_lanes
+from fastdimred._kernels.threads import in_lanes
 from fastdimred._types import Array, Indices
 
 

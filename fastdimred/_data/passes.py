@@ -10,7 +10,7 @@ from fastdimred._data import strips, tiles
 from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Products, Request
 from fastdimred._data.strips import LANES, MOST_VECTORS, STRIP
-from fastdimred._jit import in_lanes, thread_count
+from fastdimred._kernels.threads import in_lanes, thread_count
 from fastdimred._types import Array, Floats, Indices
 
 LANE_VALUES = 2**22  # that the lanes' partial results may hold together: 32 MB

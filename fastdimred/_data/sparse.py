@@ -14,7 +14,7 @@ from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Products, Request
 from fastdimred._data.rows import RowGroups
-from fastdimred._jit import thread_count
+from fastdimred._kernels.threads import thread_count
 from fastdimred._types import Array, Floats, Indices
 
 LEAST_BLOCK_NONZEROS = 2**17  # worth a thread

@@ -9,7 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fastdimred._data.buffers import aligned
-from fastdimred._data.simd import (
+from fastdimred._kernels.jit import (
+    Kernel,
+    allocating_helper,
+    helper,
+    inlined,
+    prange,
+    signed,
+    unsigned,
+)
+from fastdimred._kernels.simd import (
     LANES,
     REGISTERS,
     add_to,
@@ -21,7 +30,6 @@ from fastdimred._data.simd import (
     subtract,
     transpose,
 )
-from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 STRIP = REGISTERS * LANES

@@ -8,9 +8,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data import strips
-from fastdimred._data.blas import add_product
 from fastdimred._data.buffers import aligned
-from fastdimred._jit import Kernel, allocating_helper, helper, prange, reduction, signed, unsigned
+from fastdimred._kernels.blas import add_product
+from fastdimred._kernels.jit import (
+    Kernel,
+    allocating_helper,
+    helper,
+    prange,
+    reduction,
+    signed,
+    unsigned,
+)
 from fastdimred._types import Array, Floats, Indices
 
 NARROW = 33, 320  # columns of a scatter for which BLAS spends most of its time packing the tiles

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data.blas import dot
 from fastdimred._engines.base import SubsetRequest
-from fastdimred._jit import Kernel, allocating_helper, helper, prange, unsigned
+from fastdimred._kernels.blas import dot
+from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 TASKS = 64  # subtrees in a round; they share what they found between rounds

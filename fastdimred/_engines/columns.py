@@ -7,7 +7,7 @@ import numpy as np
 from fastdimred._data.moments import variances
 from fastdimred._data.rows import Split, group_rows
 from fastdimred._engines.base import Job
-from fastdimred._jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Floats, Indices
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data.blas import dot
-from fastdimred._jit import Kernel, allocating_helper, helper, prange
+from fastdimred._kernels.blas import dot
+from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange
 from fastdimred._types import Floats, Indices
 
 # Newton stops when the objective would fall by less than this share of the weight. The last step is

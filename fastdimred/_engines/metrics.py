@@ -7,7 +7,7 @@ end to end along the last axis.
 import numpy as np
 
 from fastdimred._engines.base import Job, Validation
-from fastdimred._jit import Kernel, allocating_helper, prange, reduction
+from fastdimred._kernels.jit import Kernel, allocating_helper, prange, reduction
 from fastdimred._types import Array, Floats, Indices
 
 SQUARED_ERRORS = "r2", "neg_mean_squared_error", "neg_root_mean_squared_error"

@@ -9,7 +9,15 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.buffers import aligned
-from fastdimred._jit import Kernel, allocating_helper, helper, inlined, prange, signed, unsigned
+from fastdimred._kernels.jit import (
+    Kernel,
+    allocating_helper,
+    helper,
+    inlined,
+    prange,
+    signed,
+    unsigned,
+)
 from fastdimred._types import Array, Floats, Indices
 
 LANES = 32  # moves that scan together, in vector operations

@@ -13,7 +13,7 @@ from fastdimred._engines.base import (
     Validation,
 )
 from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOut, RegressionMetric
-from fastdimred._jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Array, Floats, Indices, Mask
 
 # Class scores this close are equal but for rounding, and the first class wins, as in argmax.

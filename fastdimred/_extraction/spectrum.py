@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import eigh, lapack, svd
 
 from fastdimred._data.standardized import Standardized
-from fastdimred._jit import lapack_threads
+from fastdimred._kernels.threads import lapack_threads
 from fastdimred._types import Floats
 
 # An eigenvalue of a squared matrix is good to about eps · the largest. Below this share of the

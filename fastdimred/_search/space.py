@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from fastdimred._jit import helper
+from fastdimred._kernels.jit import helper
 from fastdimred._types import Indices
 
 CHUNK = 2**18  # tuples that are listed at once

@@ -16,7 +16,7 @@ import numpy as np
 from fastdimred._data import buffers, strips
 from fastdimred._data.strips import STRIP
 from fastdimred._engines.linear.sweeps import Log, Rows, State, advance, begin, complete, update
-from fastdimred._jit import Kernel, helper, prange, signed
+from fastdimred._kernels.jit import Kernel, helper, prange, signed
 from fastdimred._types import Floats, Indices
 
 LEAST_VALUES = 2**14  # of one row; a log of shorter ones stays in the cache

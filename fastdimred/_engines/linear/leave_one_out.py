@@ -8,7 +8,7 @@ import numpy as np
 from fastdimred._engines.base import Engine, Validation, leave_out
 from fastdimred._engines.linear.factorisation import Factorisation
 from fastdimred._engines.linear.outputs import ROWS, Moves, eliminate
-from fastdimred._jit import Kernel, helper, prange, signed, unsigned
+from fastdimred._kernels.jit import Kernel, helper, prange, signed, unsigned
 from fastdimred._types import Floats, Indices
 
 # The closed forms divide by 1 − leverage; below this, the row is really left out instead.

@@ -7,7 +7,7 @@ import numpy as np
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
 from fastdimred._engines.predicting import CLASS_TIE
-from fastdimred._jit import Kernel, helper, inlined, prange, signed
+from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Array, Floats, Indices
 
 ROWS = 512  # handled at once, so that every output stays in the L1 cache

@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data import buffers
-from fastdimred._data.blas import add_product
-from fastdimred._jit import Kernel, helper, inlined, prange, signed, unsigned
+from fastdimred._kernels.blas import add_product
+from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed, unsigned
 from fastdimred._types import Array, Floats, Indices
 
 # A column's status in one split.

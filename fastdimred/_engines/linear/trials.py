@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._engines.linear.sweeps import ALIASED, CHUNK, PATCHED, State, is_worn
-from fastdimred._jit import Kernel, helper, inlined, prange, signed
+from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Floats, Indices, Mask
 
 RESOLUTION = 1e-14  # an error this far below the terms that made it is zero but for rounding

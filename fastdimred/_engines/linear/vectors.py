@@ -3,7 +3,7 @@
 import numpy as np
 
 from fastdimred._engines.linear.origins import Origin
-from fastdimred._jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Floats, Indices
 
 

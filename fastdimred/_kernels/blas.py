@@ -11,7 +11,7 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from fastdimred._jit import allocating_helper, reduction
+from fastdimred._kernels.jit import allocating_helper, reduction
 from fastdimred._types import Floats
 
 _PLAIN, _TRANSPOSED, _LOWER = ord("N"), ord("T"), ord("L")
@@ -36,7 +36,9 @@ def add_product(
 
     When A is B, only the lower triangle of C is sure to be updated.
     """
-    words = np.empty(10, np.int32)  # Fortran takes every scalar by address
+    # Fortran takes every scalar by address. SciPy's BLAS reads either 64 bits there or the first
+    # 32, which hold the same number: numba runs on little-endian processors only.
+    words = np.empty(6, np.int64)
     words[0], words[1], words[2], words[3], words[4], words[5] = m, n, k, lda, ldb, ldc
     flags = np.empty(3, np.uint8)
     flags[0] = _TRANSPOSED if transposed else _PLAIN
@@ -46,9 +48,9 @@ def add_product(
     unit[0] = 1.0
     w, f, one = np.intp(words.ctypes.data), np.intp(flags.ctypes.data), np.intp(unit.ctypes.data)
     if a == b and m == n and m > 32:  # below that, the general product is the faster
-        _dsyrk(f + 2, f, w, w + 8, one, a, w + 12, one, c, w + 20)
+        _dsyrk(f + 2, f, w, w + 16, one, a, w + 24, one, c, w + 40)
     else:
-        _dgemm(f, f + 1, w, w + 4, w + 8, one, a, w + 12, b, w + 16, one, c, w + 20)
+        _dgemm(f, f + 1, w, w + 8, w + 16, one, a, w + 24, b, w + 32, one, c, w + 40)
     return words[0] + flags[0] + int(unit[0])  # a last use, or numba frees them before the call
 
 
