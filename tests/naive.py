@@ -1,12 +1,13 @@
 """Slow, obvious oracles. Nothing here comes from the package."""
 
-from functools import cache
+from functools import cache, partial
 from itertools import combinations
 from math import comb, log
 
 import numpy as np
+from scipy.special import softmax
 from sklearn import metrics
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
 
 
 def regression_data(n, d, k, seed=0, correlation=0.5, snr=3.0, targets=None):
@@ -129,21 +130,100 @@ def criterion(X, y, name, weights=None):
     return fold_scores
 
 
-def refitted(estimator, X, y, splits, scoring, weights=None):
-    """A function from columns to the fold scores of a scikit-learn estimator."""
+class LeastSquares(RegressorMixin, BaseEstimator):
+    """LinearRegression without its cut-off, which drops the columns in small units."""
+
+    def fit(self, X, y, sample_weight=None):
+        self.data_ = X, y, np.ones(len(X)) if sample_weight is None else sample_weight
+        return self
+
+    def predict(self, X):
+        return least_squares(*self.data_, X)[0].astype(float).reshape(-1, *self.data_[1].shape[1:])
+
+
+class Logistic(ClassifierMixin, BaseEstimator):
+    """LogisticRegression run to convergence in any units, by damped Newton steps."""
+
+    def __init__(self, C=1.0):
+        self.C = C
+
+    def fit(self, X, y, sample_weight=None):
+        self.classes_, w = np.unique(y), np.ones(len(X)) if sample_weight is None else sample_weight
+        scale = np.append(1, 1 / np.sqrt(X.var(axis=0) + 1 / self.C))
+        Z, truth = np.column_stack([np.ones(len(X)), X]) * scale, y[:, None] == self.classes_
+        free = np.eye(len(self.classes_))[:, len(self.classes_) == 2 :]  # two classes, one logit
+        penalty = np.append(0, scale[1:] ** 2 / self.C).repeat(free.shape[1])
+        beta = np.zeros(len(penalty))
+        for _ in range(100):
+            p = softmax(Z @ beta.reshape(len(scale), -1) @ free.T, axis=1)
+            gradient = ((Z.T * w) @ (p - truth) @ free).ravel() + penalty * beta
+            curvature = free.T @ (p[:, :, None] * (np.eye(p.shape[1]) - p[:, None])) @ free
+            hessian = np.einsum("ij,ik,iab->jakb", Z * w[:, None], Z, curvature)
+            hessian = hessian.reshape(len(beta), -1) + np.diag(penalty)
+            step = np.linalg.lstsq(hessian, gradient, rcond=1e-13)[0]
+            beta -= step / max(np.abs(step).max(), 1)
+            if np.abs(step).max() < 1e-13:
+                break
+        self.weights_ = scale[:, None] * beta.reshape(len(scale), -1) @ free.T
+        return self
+
+    def _logits(self, X):
+        return X @ self.weights_[1:] + self.weights_[0]
+
+    def decision_function(self, X):
+        return self._logits(X)[:, 1] if len(self.classes_) == 2 else self._logits(X)
+
+    def predict_proba(self, X):
+        return softmax(self._logits(X), axis=1)
+
+    def predict(self, X):
+        return self.classes_[self._logits(X).argmax(axis=1)]
+
+
+_POOLED = {
+    "accuracy": metrics.accuracy_score,
+    "balanced_accuracy": metrics.balanced_accuracy_score,
+    "f1": metrics.f1_score,
+    "f1_macro": partial(metrics.f1_score, average="macro"),
+    "roc_auc": metrics.roc_auc_score,
+    "neg_log_loss": metrics.log_loss,
+    "r2": metrics.r2_score,
+    "neg_mean_absolute_error": metrics.mean_absolute_error,
+    "neg_root_mean_squared_error": metrics.root_mean_squared_error,
+}
+
+
+def refitted(estimator, X, y, splits, scoring, weights=None, pooled=False):
+    """A function from columns to the fold scores of a scikit-learn estimator.
+
+    Folds of one row, or all if `pooled`, give one score of their predictions together.
+    """
     scorer = metrics.check_scoring(estimator, scoring)
+    steps = getattr(estimator, "named_steps", None)
+    names = [f"{name}__sample_weight" for name in steps] if steps else ["sample_weight"]
+
+    def weighing(rows, names=("sample_weight",)):
+        return {} if weights is None else dict.fromkeys(names, weights[rows])
+
+    def predict(model, Z):
+        if scoring == "roc_auc" and hasattr(model, "decision_function"):
+            return model.decision_function(Z)
+        if scoring == "roc_auc":
+            return model.predict_proba(Z)[:, 1]
+        return model.predict_proba(Z) if scoring == "neg_log_loss" else model.predict(Z)
 
     def fold_scores(columns):
-        Z, scores = X[:, list(columns)], []
-        for train, test in splits:
-            fit, score = {}, {}
-            if weights is not None:
-                steps = getattr(estimator, "named_steps", None)
-                names = [f"{name}__sample_weight" for name in steps] if steps else ["sample_weight"]
-                fit, score = dict.fromkeys(names, weights[train]), {"sample_weight": weights[test]}
-            model = clone(estimator).fit(Z[train], y[train], **fit)
-            scores.append(scorer(model, Z[test], y[test], **score))
-        return np.array(scores)
+        Z = X[:, list(columns)]
+        fits = [
+            (clone(estimator).fit(Z[train], y[train], **weighing(train, names)), test)
+            for train, test in splits
+        ]
+        if not (pooled or all(len(test) == 1 for _, test in splits)):
+            return np.array([scorer(m, Z[test], y[test], **weighing(test)) for m, test in fits])
+        rows = np.concatenate([test for _, test in splits])
+        predicted = np.concatenate([predict(model, Z[test]) for model, test in fits])
+        sign = -1 if scoring.startswith("neg_") else 1
+        return sign * np.array([_POOLED[scoring](y[rows], predicted, **weighing(rows))])
 
     return fold_scores
 

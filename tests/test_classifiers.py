@@ -146,7 +146,7 @@ def test_leave_one_out_lda_equals_refitting(seed):
     X[:, 0] += 1e5
     if rng.random() < 0.3:  # without its row, this column is constant
         X[:, 1] = np.arange(n) == 7
-    if rng.random() < 0.3:  # so nearly a copy that the factorisation goes back to the data
+    if near := rng.random() < 0.3:  # so nearly a copy that the factorisation goes back to the data
         X[:, 2] = X[:, 3] + 3e-4 * X[:, 2]
     if rng.random() < 0.3:  # without its row, this class is absent
         y[3], classes = classes, classes + 1
@@ -159,7 +159,8 @@ def test_leave_one_out_lda_equals_refitting(seed):
         scoring="neg_log_loss",
         **options,
     ).fit(X, y, sample_weight=weights)
-    assert selector.engine_ == "discriminant"
+    # For a pair, only a bound says how near to singular it is.
+    assert selector.engine_ == "discriminant" or (near and "features_per_step" in options)
     for step in [selector.path_.start, selector.path_[-1]]:
         columns = X[:, list(step.features)]
         chances = naive.left_out_lda(columns - columns[0], y, weights, priors, unbiased)
@@ -223,7 +224,8 @@ def test_separability(criterion, search):
 
 
 @pytest.mark.parametrize(
-    "options", [{"estimator": TheirLDA()}, {"criterion": "wilks"}, {"criterion": "trace"}]
+    "options",
+    [{"estimator": LinearDiscriminantAnalysis()}, {"criterion": "wilks"}, {"criterion": "trace"}],
 )
 def test_a_column_that_equals_the_label_comes_first(options):
     y = np.arange(100) % 2
@@ -302,6 +304,10 @@ def test_floating_search_does_not_undo_a_column_that_equals_the_label():
     X, y = np.random.default_rng(0).normal(size=(30, 5)), np.arange(30) % 4
     X[:, 2] = y
     selector = SequentialFeatureSelector(
-        TheirLDA(), n_features_to_select=3, floating=True, cv=LeaveOneOut(), scoring="neg_log_loss"
+        LinearDiscriminantAnalysis(),
+        n_features_to_select=3,
+        floating=True,
+        cv=LeaveOneOut(),
+        scoring="neg_log_loss",
     )
     assert all(2 in step.features for step in selector.fit(X, y).path_)

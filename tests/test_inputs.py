@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import xarray as xr
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.cluster import KMeans
@@ -60,6 +61,8 @@ FORMS = {
     "read-only": read_only,
     "list": np.ndarray.tolist,
     "masked": np.ma.masked_array,
+    "masked rows": lambda X: list(np.ma.masked_array(X)),
+    "xarray": lambda X: xr.DataArray(X, dims=["rows", "columns"]),
     "pandas": lambda X: pd.DataFrame(X, columns=NAMES),
     "mixed pandas": lambda X: pd.DataFrame(X, columns=NAMES).astype(
         {"a": "Int64", "b": "f4", "c": object}
@@ -116,10 +119,10 @@ def test_labels_of_any_type(form):
         np.where(Y > 0, "up", "down").tolist(),
         LogisticRegression(class_weight={"up": 3, "down": 1}),
     )
-    expected = selector(LogisticRegression(class_weight={1: 3, 0: 1}), scoring="f1").fit(
+    expected = selector(LogisticRegression(class_weight={1: 3, 0: 1}), scoring="roc_auc").fit(
         X, 1 * (Y > 0)
     )
-    assert selector(model, scoring="f1").fit(X, form(labels)).path_ == expected.path_
+    assert selector(model, scoring="roc_auc").fit(X, form(labels)).path_ == expected.path_
 
 
 @pytest.mark.parametrize("form", ["f8", "f4", "i1", "fortran", "pandas"])

@@ -2,6 +2,7 @@
 
 import os
 import signal
+from contextlib import contextmanager
 
 import array_api_strict as strict
 import dask.array as da
@@ -10,7 +11,7 @@ import numpy as np
 import pytest
 from dask.callbacks import Callback
 from distributed import Client, LocalCluster
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
@@ -144,7 +145,7 @@ def test_engines_that_need_the_rows(options, store, kind):
     X, _, labels, _ = problem()
     X[:, 0] -= 1e8
     selector = Selector(n_features_to_select=3, **options)
-    if kind in LOCAL:
+    if kind in LOCAL or "cpu" in str(getattr(store(X), "device", "")):
         assert_same_path(selector, X, labels, store)
     else:
         with pytest.raises(ValueError, match=r"never gathered silently. There, these work"):
@@ -201,6 +202,16 @@ def test_nan_is_found(model, store):
         model.fit(store(X), labels)
 
 
+def test_inverse_transform_stays_where_x_is(store, kind):
+    X, y, _, _ = problem()
+    X = X[:, 1:].astype(np.float32)
+    selector = Selector(LinearRegression(), n_features_to_select=3).fit(X, y)
+    with Passes(least=0) as passes:
+        restored = selector.inverse_transform(store(selector.transform(X)))
+    assert passes.count == 0
+    assert_array_equal(host(restored, kind), X * selector.support_, strict=True)
+
+
 def test_sparse_data_far_too_large_to_be_dense():
     rng = np.random.default_rng(0)
     X = sparse.random_array((60_000, 60_000), density=1e-4, format="csr", rng=rng)
@@ -213,10 +224,11 @@ def test_sparse_data_far_too_large_to_be_dense():
 
 
 class Passes(Callback):
-    count = 0
+    def __init__(self, least=20):  # tasks: sampling the first block is no pass
+        self.count, self.least = 0, least
 
     def _start(self, graph):
-        self.count += len(graph) > 20  # sampling the first block is no pass
+        self.count += len(graph) > self.least
 
 
 def test_dask_passes():
@@ -241,16 +253,37 @@ def _die_once(block, marker):
     return block
 
 
+@contextmanager
+def cluster(folder, **options):
+    where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
+    with LocalCluster(threads_per_worker=1, **where, **options) as local, Client(local):
+        yield local
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_row_data_reach_the_workers_once(tmp_path):
+    n, sent = 1_000_000, []
+    X = da.random.default_rng(0).random((n, 600), np.float32, chunks=(50_000, -1))
+    y = np.random.default_rng(0).normal(size=n)
+    selector = Selector(LinearRegression(), n_features_to_select=2)
+    with cluster(tmp_path, n_workers=1) as local:
+        receive = local.scheduler.stream_handlers["update-graph"]
+
+        async def counting(expr_ser, **arguments):
+            sent.append(sum(memoryview(frame).nbytes for frame in expr_ser.frames))
+            await receive(expr_ser=expr_ser, **arguments)
+
+        local.scheduler.stream_handlers["update-graph"] = counting
+        selector.fit(X, y)
+    assert 8 * n < sum(sent) < 24 * n  # y, the ones and the folds are 20 bytes a row
+
+
 def test_a_cluster_that_loses_a_worker(tmp_path):
     X, y = naive.regression_data(800, 500, 8)
     X[400, 0] = 12345
     selector, marker = Selector(LinearRegression(), n_features_to_select=8), tmp_path / "killed"
     expected = clone(selector).fit(X, y)
-    options = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path}
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
-        Client(cluster),
-    ):
+    with cluster(tmp_path, n_workers=2):
         chunked = da.from_array(X, (200, -1)).map_blocks(_die_once, marker, dtype=float)
         selector.fit(chunked, y)
         assert_allclose(PCA(2).fit_transform(chunked).compute(), PCA(2).fit_transform(X), atol=1e-8)

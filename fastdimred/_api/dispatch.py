@@ -1,7 +1,6 @@
 """Which engine runs a job: an exact type match that honours every parameter, or else refitting."""
 
-from functools import partial
-from math import ceil
+import reprlib
 from typing import Any
 
 import numpy as np
@@ -12,18 +11,17 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastdimred._api.lda import LinearDiscriminantAnalysis
-from fastdimred._api.options import is_count, is_number
-from fastdimred._engines.base import Job, Model, Validation
+from fastdimred._api.parameters import DEFAULT_TOL, PARAMETERS
+from fastdimred._engines.base import Job, Model
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
+from fastdimred._engines.departures import OurDeparture, SolverDeparture, Truncation
 from fastdimred._engines.discriminant import Discriminant
-from fastdimred._engines.handover import Handover
 from fastdimred._engines.least_squares import LeastSquares, is_plain
 from fastdimred._engines.logistic import Logistic
 from fastdimred._engines.metrics import CLASSIFICATION, REGRESSION
 from fastdimred._engines.neighbors import Neighbors
-from fastdimred._engines.predicting import class_weights
 from fastdimred._engines.refit import Refit
-from fastdimred._extraction.discriminant import NEAR_SQUARE
+from fastdimred._types import Floats
 
 
 class _Unsupported(Exception):
@@ -50,10 +48,13 @@ def choose_model(job: Job) -> Model:
 def _compiled(job: Job) -> Model:
     estimator, scaler = job.estimator, None
     if type(estimator) is Pipeline:
+        _check_parameters(estimator)
         *before, estimator = (step for _, step in estimator.steps)
         _honour([type(step) for step in before] in ([], [StandardScaler]), "this pipeline")
-        scaler = before[0] if before else None
+        if before:
+            _check_parameters(scaler := before[0])
     _honour(type(estimator) in _TRANSLATORS, type(estimator).__name__)
+    _check_parameters(estimator)
     translate, scorers = _TRANSLATORS[type(estimator)]
     _honour(job.scoring is None or job.scoring in scorers, "this scorer")
     _honour(job.routed is None, "routed metadata, other than the same weights throughout")
@@ -71,44 +72,51 @@ def _honour(condition: Any, what: str) -> None:
         raise _Unsupported(f"no compiled engine for {what}")
 
 
+def _check_parameters(estimator: Any) -> None:
+    """Any other value goes to the estimator itself, which then rejects it or gives it meaning."""
+    known = PARAMETERS[type(estimator)]
+    for name, value in estimator.get_params(deep=False).items():
+        if name not in known or not known[name](value):
+            raise _Unsupported(f"no compiled engine for {name}={reprlib.repr(value)}")
+
+
 def _least_squares(estimator: Any, standardize: bool, job: Job) -> Model:
     alpha, classify = getattr(estimator, "alpha", 0.0), type(estimator) is RidgeClassifier
-    _honour(is_number(alpha) and 0 <= alpha < np.inf, f"alpha={alpha!r}")
-    _honour(not estimator.positive, "positive=True")
-    if classify:
-        _honour(estimator.class_weight is None, "RidgeClassifier with class_weight")
-        _honour(job.scoring != "neg_log_loss", "the log loss of a model without probabilities")
+    solver = getattr(estimator, "solver", "auto")
+    direct = solver in ("svd", "cholesky") or (solver == "auto" and job.X.dense)
+    _honour(direct or estimator.tol <= DEFAULT_TOL, "a solver that stops early")
+    _honour(job.scoring != "neg_log_loss", "the log loss of a model without probabilities")
     return LeastSquares(bool(estimator.fit_intercept), float(alpha), standardize, classify)
 
 
-def _discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
-    _honour(not estimator.shrinkage and estimator.covariance_estimator is None, "shrinkage")
-    priors = None if estimator.priors is None else np.asarray(estimator.priors, float)
-    if priors is not None:
-        _honour(priors.shape == job.labels[0].shape and priors.min() >= 0, "these priors")
-        reweighs = type(estimator) is _THEIR_LDA and estimator.solver != "svd"
-        _honour(not reweighs, "priors that reweigh the covariance")
-    model = Discriminant(priors, getattr(estimator, "unbiased", False))
-    guarded = type(estimator) is LinearDiscriminantAnalysis and estimator.shrinkage is None
+def _priors(estimator: Any, job: Job) -> Floats | None:
+    n_classes = len(job.labels[0])
+    _honour((estimator.n_components or 0) < n_classes, "so many components")
+    if estimator.priors is None:
+        return None
+    priors = np.asarray(estimator.priors, float)
+    _honour(len(priors) == n_classes, "these priors")
+    return priors
+
+
+def _their_discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
+    priors = _priors(estimator, job)
+    if estimator.solver == "svd":
+        _honour(estimator.shrinkage is None, "shrinkage")
+        return Discriminant(priors, departure=Truncation(float(estimator.tol), priors))
+    _honour(priors is None, "priors that reweigh the covariance")
+    return Discriminant(departure=SolverDeparture())
+
+
+def _our_discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
+    priors = _priors(estimator, job)
     odds_matter = priors is not None or job.scoring == "neg_log_loss"
-    return Handover(model, partial(_guarded_sizes, odds_matter)) if guarded else model
-
-
-def _guarded_sizes(odds_matter: bool, job: Job, validation: Validation) -> range:
-    """Where our LDA raises its floor or scales its odds, by amounts that each candidate changes."""
-    counts = class_weights(job, validation)
-    freedom = counts.sum(axis=1) - np.count_nonzero(counts, axis=1)
-    spared = validation.leave_one_out * (1 if job.weights is None else job.weights.max())
-    stop = job.X.shape[1] + 1 if odds_matter else ceil(freedom.max() * NEAR_SQUARE)
-    return range(max(int((freedom.min() - spared) / NEAR_SQUARE), 0) + 1, stop)
+    departure = OurDeparture(estimator.shrinkage is None, odds_matter)
+    return Discriminant(priors, bool(estimator.unbiased), departure)
 
 
 def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
-    metric = estimator.metric
-    euclidean = metric in ("euclidean", "l2") or (metric == "minkowski" and estimator.p == 2)
-    _honour(euclidean and not estimator.metric_params, "a distance that is not Euclidean")
-    _honour(estimator.weights in (None, "uniform", "distance"), "these weights")
-    _honour(is_count(estimator.n_neighbors), f"n_neighbors={estimator.n_neighbors!r}")
+    _honour(estimator.metric != "minkowski" or estimator.p == 2, "a distance that is not Euclidean")
     classify = type(estimator) is KNeighborsClassifier
     return Neighbors(
         int(estimator.n_neighbors), estimator.weights == "distance", standardize, classify
@@ -117,21 +125,17 @@ def _neighbors(estimator: Any, standardize: bool, job: Job) -> Model:
 
 def _logistic(estimator: Any, standardize: bool, job: Job) -> Model:
     penalty = getattr(estimator, "penalty", "deprecated")
-    smooth = penalty in (None, "l2") or (penalty == "deprecated" and not estimator.l1_ratio)
-    _honour(smooth, "an L1 penalty")
-    _honour(estimator.solver != "liblinear", "liblinear, which penalises the intercept")
-    _honour(is_number(estimator.C) and estimator.C > 0, f"C={estimator.C!r}")
+    _honour(penalty != "deprecated" or not estimator.l1_ratio, "an L1 penalty")
     strength = 0.0 if penalty is None else 1 / estimator.C
     return Logistic(strength, bool(estimator.fit_intercept), estimator.class_weight, standardize)
 
 
-_THEIR_LDA = discriminant_analysis.LinearDiscriminantAnalysis
 _TRANSLATORS: dict[type, tuple[Any, tuple[str, ...]]] = {
     LinearRegression: (_least_squares, REGRESSION),
     Ridge: (_least_squares, REGRESSION),
     RidgeClassifier: (_least_squares, CLASSIFICATION),
-    _THEIR_LDA: (_discriminant, CLASSIFICATION),
-    LinearDiscriminantAnalysis: (_discriminant, CLASSIFICATION),
+    discriminant_analysis.LinearDiscriminantAnalysis: (_their_discriminant, CLASSIFICATION),
+    LinearDiscriminantAnalysis: (_our_discriminant, CLASSIFICATION),
     KNeighborsClassifier: (_neighbors, CLASSIFICATION),
     KNeighborsRegressor: (_neighbors, REGRESSION),
     LogisticRegression: (_logistic, CLASSIFICATION),

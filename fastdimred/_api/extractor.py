@@ -17,19 +17,44 @@ from fastdimred._data.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._types import Array, Floats
 
+# Of an attribute's largest value; those down to 1e-13 of it must keep their digits too.
+FLOAT32_RANGE = 1e-24, 1e37
+
 
 class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """The public attributes are the state. Private ones only add the digits that those lack.
+
+    A mean of 1e9 leaves few digits for what varies, and float32 none. So the fit keeps fuller
+    copies, which count for as long as the public attributes are still their rounded values.
+    """
+
     _centre: tuple[Floats, Floats]  # a `Centre`, as a plain tuple for the sake of pickles
 
-    def _read_fitted(self, X: Any) -> Storage:
-        check_is_fitted(self)
+    def _read_fitted(self, X: Any, n_features: int) -> Storage:
         matrix = inputs.read_matrix(X)
-        inputs.remember_columns(self, X, matrix, reset=False)
+        if hasattr(self, "n_features_in_"):
+            inputs.remember_columns(self, X, matrix, reset=False)
+        if matrix.shape[1] != n_features:
+            raise ValueError(
+                f"X has {matrix.shape[1]} features, but the fitted attributes are for {n_features}."
+            )
         return matrix
+
+    def _fitted(self, name: str, ndmin: int = 1) -> Array:
+        check_is_fitted(self, name)
+        return np.array(getattr(self, name), ndmin=ndmin, copy=None)
+
+    def _centre_at(self, name: str, n_features: int) -> Centre:
+        """The centre that a public attribute gives."""
+        mean = self._fitted(name)
+        if hasattr(self, "_centre") and is_rounded(mean, (own := Centre(*self._centre)).mean):
+            return own
+        return Centre(np.broadcast_to(mean, n_features).astype(float), np.zeros(n_features))
 
     def _map(
         self,
         matrix: Storage,
+        centre: Centre,
         right: Floats,
         like: Array,
         finish: Callable[[Block, Any], Any] | None = None,
@@ -39,16 +64,25 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         matrix = matrix if reads_block else matrix.for_product(right.shape[1])
         names = getattr(self, "feature_names_in_", None)
         right = np.ascontiguousarray(right, float)
-        return matrix.map_rows(partial(_project, Centre(*self._centre), right, finish, names), like)
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_centre")
+        return matrix.export(matrix.map_rows(partial(_project, centre, right, finish, names), like))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+def is_rounded(public: Array, exact: Floats) -> bool:
+    return public.dtype.kind == "f" and np.array_equal(public, exact.astype(public.dtype))
+
+
+def rounded(values: Floats, dtype: np.dtype) -> Array:
+    """In the data's dtype, unless that is float32 and they are beyond its range."""
+    if dtype == np.float32:
+        size = np.abs(values).max(initial=0, where=np.isfinite(values))
+        dtype = dtype if size == 0 or FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1] else values.dtype
+    return values.astype(dtype, order="C")
 
 
 @contextmanager

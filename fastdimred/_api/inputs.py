@@ -13,36 +13,43 @@ from sklearn.utils.validation import validate_data
 
 from fastdimred._data.matrix import Matrix, Storage, UnusableColumns
 from fastdimred._data.rows import encode
-from fastdimred._data.storage import host_array, is_storage, wrap
+from fastdimred._data.storage import (
+    host_array,
+    is_lazy,
+    is_storage,
+    masked_as_nan,
+    unlabelled,
+    wrap,
+)
 from fastdimred._types import Array, Floats, Indices
 
 
 def read_matrix(X: Any, name: str = "X") -> Storage:
     """Wrap X, without copying where it is a numeric array. Its values are checked in their pass."""
-    if type(X) is not np.ndarray and is_storage(X):
-        if X.ndim != 2 or 0 in X.shape or "complex" in str(X.dtype) or X.dtype == object:
+    if type(X) is not np.ndarray and is_storage(X := unlabelled(X)):
+        unreal = "complex" in str(X.dtype) or getattr(X.dtype, "kind", "f") not in "biuf"
+        if X.ndim != 2 or 0 in X.shape or unreal:
             raise ValueError(
                 f"{name} must be a real matrix with at least one row and one column, but has shape "
                 f"{tuple(X.shape)} and dtype {X.dtype}. Complex data not supported."
             )
         return wrap(X)
-    if hasattr(X, "__dask_graph__"):
+    if is_lazy(X):
         raise ValueError(f"{name} is a Dask data frame. Pass {name}.to_dask_array(lengths=True).")
     if hasattr(type(X), "collect_schema") and not hasattr(type(X), "to_numpy"):
         raise ValueError(f"{name} is a lazy polars frame. Pass {name}.collect().")
     if hasattr(type(X), "columns") and hasattr(type(X), "dtypes"):
         X = _from_frame(X, name)
-    elif isinstance(X, np.ma.MaskedArray):
-        X = np.ma.filled(X.astype(float), np.nan) if np.ma.is_masked(X) else X.data
-    values = X if isinstance(X, np.ndarray) else np.asarray(X)
+    values = host_array(X)
     if values.ndim == 2 and values.dtype.kind in "OUSTmM":
         source = np.asarray(X, dtype=object) if isinstance(X, list | tuple) else values
+        source = masked_as_nan(source) if source.dtype == object else source
         if text := [j for j, column in enumerate(source.T) if not _holds_numbers(column)]:
             raise _not_numeric(name, text, None)
         values = source.astype(np.float64)
     if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
         check_array(values, input_name=name)  # raises scikit-learn's familiar message
-    return wrap(np.asarray(values))
+    return wrap(values)
 
 
 def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:
@@ -151,8 +158,19 @@ def _not_finite(faults: Array, names: Any, name: str) -> ValueError | None:
     return ValueError(f"Input {name} contains {' and '.join(found)}. {cure}") if found else None
 
 
-def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
+def read_complete(values: Any, name: str) -> Array:
+    """A small array of any type, in which nothing may be masked."""
     array = host_array(values)
+    if np.ma.is_masked(array):
+        raise ValueError(
+            f"Input {name} has {np.ma.count_masked(array):,} masked value(s), which count as "
+            "missing. Drop those rows, or fill them in."
+        )
+    return np.asarray(array)
+
+
+def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
+    array = read_complete(values, name)
     if array.ndim == 0 or len(array) != n_rows:
         raise ValueError(
             f"Found input variables with inconsistent numbers of samples: {of} has {n_rows:,} rows "
@@ -189,6 +207,16 @@ def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
             f"from row {rows[0]} on. Drop those rows."
         )
     return array
+
+
+def check_spread(y: Floats, weights: Floats | None) -> None:
+    spread = np.ptp(np.ascontiguousarray(y.reshape(len(y), -1).T), axis=1)
+    weighted = spread[spread > 0] * (1 if weights is None else np.sqrt(weights.max()))
+    if len(weighted) and not (min(weighted) > 1e-140 and max(weighted) < 2e140):
+        raise ValueError(
+            "Input y varies by more than 1e140, or by less than 1e-140, so squares leave the range "
+            "of float64. Multiply by a constant first."
+        )
 
 
 def read_labels(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Array:
@@ -256,6 +284,11 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         raise ValueError("sample_weight must be one finite number, zero or more, for each row.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
+    if not 1e-100 < weights.max() < 1e100:
+        raise ValueError(
+            f"The largest sample_weight is {weights.max():.3g}, so weighted squares may leave the "
+            "range of float64. Multiply the weights by a constant first."
+        )
     return weights
 
 

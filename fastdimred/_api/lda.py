@@ -14,7 +14,9 @@ from fastdimred._api.extractor import (
     Extractor,
     copy_to_extend,
     fitting,
+    is_rounded,
     replace_state,
+    rounded,
     working_copy,
 )
 from fastdimred._data.limits import MAX_MEMORY, check_square
@@ -160,7 +162,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         matrix, y, weights, names = model._read(X, y, sample_weight, first)
         check_square(matrix.shape[1], self.max_memory, WHAT, "Use fit", copies=5)
         own, codes = inputs.weighted_classes(y, weights)
-        declared = own if classes is None else np.unique(classes)
+        declared = own if classes is None else np.unique(inputs.read_complete(classes, "classes"))
         if not np.isin(own, declared).all():
             raise ValueError(f"y has labels {np.setdiff1d(own, declared)} that are not in classes.")
         model.classes_ = declared if first else inputs.join_classes(self.classes_, declared)
@@ -214,7 +216,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             return counts / counts.sum()
         listed = np.ndim(self.priors) == 1
         options.require(listed, "priors", self.priors, "a list, in the order of the sorted classes")
-        priors = np.array(self.priors, dtype=float)
+        priors = inputs.read_complete(self.priors, "priors").astype(float)
         if priors.shape != counts.shape or not (
             priors.min() >= 0 and 0 < priors @ (counts > 0) < np.inf
         ):
@@ -244,7 +246,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         )
         self._publish(classes, priors, whitened, dtype)
         if self.store_covariance or self.solver in ("lsqr", "eigen"):
-            self.covariance_ = (within / self._divisor(classes)).astype(dtype, copy=False)
+            self.covariance_ = rounded(within / self._divisor(classes), dtype)
 
     def _publish(
         self, classes: Moments, priors: Floats, whitened: Whitened, dtype: np.dtype
@@ -255,7 +257,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         centre = Centre.of(
             classes.origin, priors @ classes.offsets, squares / classes.weights.sum()
         )
-        mean, slopes = centre.shift + centre.rest, slopes * divisor * whitened.confidence
+        mean, slopes = centre.mean, slopes * divisor * whitened.confidence
         with np.errstate(divide="ignore"):
             bias = (
                 np.log(priors) - divisor / 2 * (whitened.means**2).sum(axis=1) * whitened.confidence
@@ -266,43 +268,64 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         )
         if len(priors) == 2:
             slopes, bias = np.diff(slopes, axis=0), np.diff(bias)
-            self.fisher_direction_ = (-slopes[0] / divisor).astype(dtype)
+            self.fisher_direction_ = rounded(-slopes[0] / divisor, dtype)
             self.fisher_threshold_ = float(bias[0] - slopes[0] @ mean) / divisor
         else:
             for name in "fisher_direction_", "fisher_threshold_":  # a later batch brought a class
                 self.__dict__.pop(name, None)
         spread = np.sqrt(np.where(squares > 0, squares, 1))  # so that units do not choose the signs
-        self.scalings_ = (fix_signs(directions * spread) / spread * np.sqrt(divisor)).T.astype(
-            dtype
+        self.scalings_ = rounded(
+            (fix_signs(directions * spread) / spread * np.sqrt(divisor)).T, dtype
         )
         self.explained_variance_ratio_ = (values / (values.sum() or 1))[: self.n_components].astype(
             dtype
         )
-        self.coef_, self.intercept_ = slopes.astype(dtype), (bias - slopes @ mean).astype(dtype)
+        self.coef_, self.intercept_ = rounded(slopes, dtype), rounded(bias - slopes @ mean, dtype)
         self.priors_, self.xbar_ = priors.astype(dtype), mean.astype(dtype)
         self.means_ = np.where(classes.weights[:, None] > 0, classes.means, np.nan).astype(dtype)
         self.scale_ = np.sqrt(squares / classes.weights.sum()).astype(dtype)
         self._centre, self._decision = centre[:], (slopes, bias)
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coef_") or hasattr(self, "scalings_")
+
     @property
     def _n_features_out(self) -> int:
-        return len(self.explained_variance_ratio_)
+        return self._axes().shape[1]
+
+    def _axes(self) -> Array:
+        shares = getattr(self, "explained_variance_ratio_", None)
+        return self._fitted("scalings_")[:, : self.n_components if shares is None else len(shares)]
 
     def transform(self, X: Any) -> Any:
         """Project onto the discriminants."""
-        matrix = self._read_fitted(X)
-        axes = self.scalings_[:, : self._n_features_out].astype(float)
-        return self._map(matrix, axes, np.empty(axes.shape[1], matrix.dtype))
+        axes = self._axes()
+        matrix, centre = self._read_fitted(X, len(axes)), self._centre_at("xbar_", len(axes))
+        return self._map(matrix, centre, axes, np.empty(axes.shape[1], matrix.dtype))
+
+    def _decision_rule(self) -> tuple[Centre, Floats, Floats]:
+        """`coef_` and `intercept_` as a centre, slopes and a bias."""
+        coef, intercept = self._fitted("coef_", ndmin=2), self._fitted("intercept_")
+        if hasattr(self, "_decision") and is_rounded(coef, self._decision[0]):
+            centre, (slopes, bias) = Centre(*self._centre), self._decision
+            if intercept.shape == bias.shape and intercept.dtype.kind == "f":
+                # Another machine may have added up the products in another order.
+                slack = 1e-14 * np.abs(slopes) @ np.abs(centre.mean)
+                exact = bias - slopes @ centre.mean
+                slack += np.finfo(intercept.dtype).eps * np.abs(np.nan_to_num(exact, neginf=0))
+                if ((exact - slack <= intercept) & (intercept <= exact + slack)).all():
+                    return centre, slopes, bias
+        origin = np.zeros(coef.shape[1])
+        return Centre(origin, origin), coef, np.broadcast_to(intercept, len(coef)).astype(float)
 
     def _decide(self, X: Any, finish: Any) -> Any:
-        matrix = self._read_fitted(X)
-        slopes, bias = self._decision
-        like = np.empty(len(self.classes_))
+        (centre, slopes, bias), classes = self._decision_rule(), self._fitted("classes_")
+        matrix, like = self._read_fitted(X, slopes.shape[1]), np.empty(len(classes))
         if finish is _labels:
-            like, finish = np.empty((), self.classes_.dtype), partial(_labels, self.classes_)
+            like, finish = np.empty((), classes.dtype), partial(_labels, classes)
         elif finish is _scores and len(bias) == 1:
             like = np.empty(())
-        return self._map(matrix, slopes.T, like, partial(finish, bias))
+        return self._map(matrix, centre, slopes.T, like, partial(finish, bias))
 
     def decision_function(self, X: Any) -> Any:
         """Log posteriors up to a constant; with two classes, the log odds of the second."""
@@ -322,8 +345,10 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""
-        weights = None if sample_weight is None else inputs.host_array(sample_weight)
-        truth, predicted = inputs.host_array(y), inputs.host_array(self.predict(X))
+        weights = (
+            None if sample_weight is None else inputs.read_complete(sample_weight, "sample_weight")
+        )
+        truth, predicted = inputs.read_complete(y, "y"), inputs.host_array(self.predict(X))
         return accuracy_score(truth, predicted, sample_weight=weights)
 
 

@@ -5,7 +5,6 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs, options
 from fastdimred._api.extractor import (
@@ -13,6 +12,7 @@ from fastdimred._api.extractor import (
     copy_to_extend,
     fitting,
     replace_state,
+    rounded,
     working_copy,
 )
 from fastdimred._data.limits import MAX_MEMORY, check_square
@@ -22,12 +22,12 @@ from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Centre
 from fastdimred._extraction import principal
 from fastdimred._extraction.spectrum import Spectrum
-from fastdimred._types import Floats
+from fastdimred._types import Array, Floats, Mask
 
 SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
 LEAST_WEIGHT = 2 - 1e-9  # two rows, but for the rounding of a sum
-# A variance below this share of the largest is rounding error, by the size of the fitted floats.
-NO_VARIANCE = {8: 1e-26, 4: 1e-13}
+# A variance below this share of the largest is rounding error, by whether the fit is float32.
+NO_VARIANCE = {False: 1e-26, True: 1e-13}
 
 
 class PCA(Extractor):
@@ -175,9 +175,9 @@ class PCA(Extractor):
         left_out = min(n_rows, len(divisor)) - count
 
         self.components_ = principal.fix_signs(vectors).astype(dtype, order="C")
-        self.explained_variance_ = (values / (weight - 1)).astype(dtype)
+        self.explained_variance_ = rounded(values / (weight - 1), dtype)
         self.explained_variance_ratio_ = (values / (whole or 1)).astype(dtype)
-        self.singular_values_ = np.sqrt(values).astype(dtype)
+        self.singular_values_ = rounded(np.sqrt(values), dtype)
         self.noise_variance_ = max(float(rest), 0) / (weight - 1) / left_out if left_out else 0.0
         self.mean_ = total.means[0].astype(dtype)
         self.scale_ = divisor.astype(dtype) if self.standardize else None
@@ -186,56 +186,66 @@ class PCA(Extractor):
         if total.scatter.size:
             self._moments = n_rows, *total
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "components_")
+
     @property
     def _n_features_out(self) -> int:
-        return self.n_components_
+        return len(self.components_)
+
+    def _components(self) -> Array:
+        return self._fitted("components_", ndmin=2)
 
     def _scale(self) -> Floats:
-        return np.ones(len(self.mean_)) if self.scale_ is None else self.scale_.astype(float)
+        scale = getattr(self, "scale_", None)
+        return np.ones(self._components().shape[1]) if scale is None else np.asarray(scale, float)
+
+    def _variances(self) -> Floats:
+        return self._fitted("explained_variance_")[: len(self._components())].astype(float)
+
+    def _are_real(self, variances: Floats) -> Mask:
+        least = NO_VARIANCE[self._components().dtype == np.float32]
+        return variances > least * variances.max(initial=0)
 
     def _precisions(self) -> Floats:
         """1 / variance of each component, and 0 for one that has none."""
-        variances = self.explained_variance_.astype(float)
-        real = variances > NO_VARIANCE[self.mean_.itemsize] * variances.max(initial=0)
-        return np.divide(1, variances, out=np.zeros_like(variances), where=real)
+        variances = self._variances()
+        return np.divide(1, variances, out=0 * variances, where=self._are_real(variances))
 
     def _axes(self, whiten: bool) -> Floats:
         """(d, components): what the centred rows are multiplied by."""
-        axes = self.components_.T
-        if self.scale_ is not None:
+        axes = self._components().T
+        if getattr(self, "scale_", None) is not None:
             axes = axes / self._scale()[:, None]
         return axes * np.sqrt(self._precisions()) if whiten else axes
 
     def transform(self, X: Any) -> Any:
         """Project onto the components."""
-        matrix = self._read_fitted(X)
-        return self._map(
-            matrix, self._axes(self.whiten), np.empty(self.n_components_, matrix.dtype)
-        )
+        axes = self._axes(self.whiten)
+        matrix, centre = self._read_fitted(X, len(axes)), self._centre_at("mean_", len(axes))
+        return self._map(matrix, centre, axes, np.empty(axes.shape[1], matrix.dtype))
 
     def inverse_transform(self, X: Any) -> Any:
         """Map projections back to the original columns."""
-        check_is_fitted(self)
-        matrix = inputs.read_matrix(X)
-        if matrix.shape[1] != self.n_components_:
-            raise ValueError(
-                f"X has {matrix.shape[1]} columns, but there are {self.n_components_} components."
-            )
-        axes = self.components_ * self._scale()
+        axes, matrix = self._components() * self._scale(), inputs.read_matrix(X)
+        count, d = axes.shape
+        if matrix.shape[1] != count:
+            raise ValueError(f"X has {matrix.shape[1]} columns, but there are {count} components.")
         if self.whiten:
-            axes *= np.sqrt(self.explained_variance_.astype(float))[:, None]
-        restore = partial(_restore, axes, self._centre[0] + self._centre[1])
-        return matrix.map_rows(restore, np.empty(len(self.mean_), matrix.dtype))
+            axes *= np.sqrt(self._variances())[:, None]
+        restore = partial(_restore, axes, self._centre_at("mean_", d).mean)
+        return matrix.export(matrix.map_rows(restore, np.empty(d, matrix.dtype)))
 
     def _distances(self, X: Any, within: float, beyond: float, constant: float = 0.0) -> Any:
         """within · T² + beyond · reconstruction error + constant, for each row."""
-        matrix = self._read_fitted(X)
+        axes = self._axes(whiten=False)
+        matrix, centre = self._read_fitted(X, len(axes)), self._centre_at("mean_", len(axes))
         finish = partial(
-            _distances, Centre(*self._centre), self._scale(), self.components_.astype(float),
+            _distances, centre, self._scale(), self._components().astype(float),
             within * self._precisions(), beyond, constant,
         )  # fmt: skip
-        like = np.empty((), matrix.dtype)
-        return self._map(matrix, self._axes(whiten=False), like, finish, reads_block=bool(beyond))
+        like = rounded(self._variances(), matrix.dtype).sum()  # errors are of the variances' size
+        return self._map(matrix, centre, axes, np.asarray(like), finish, reads_block=bool(beyond))
 
     def hotelling_t2(self, X: Any) -> Any:
         """Each row's squared Mahalanobis distance from the mean, within the components."""
@@ -247,20 +257,16 @@ class PCA(Extractor):
 
     def _model_variances(self) -> Floats:
         """The eigenvalues of probabilistic PCA's covariance."""
-        check_is_fitted(self)
-        variances = np.full(len(self.mean_), self.noise_variance_)
-        variances[: self.n_components_] = self.explained_variance_
-        return variances
+        count, d = self._components().shape
+        return np.append(self._variances(), self._fitted("noise_variance_").repeat(d - count))
 
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under probabilistic PCA (Tipping and Bishop)."""
         variances = self._model_variances()
-        if (
-            variances.min() <= NO_VARIANCE[self.mean_.itemsize] * variances.max()
-        ):  # a singular Gaussian has no density
+        if not self._are_real(variances).all():  # a singular Gaussian has no density
             return self._distances(X, 0.0, 0.0, -np.inf)
         constant = -np.log(2 * np.pi * variances).sum() / 2 - np.log(self._scale()).sum()
-        beyond = -0.5 / self.noise_variance_ if self.n_components_ < len(variances) else 0.0
+        beyond = -0.5 / variances[-1] if len(self._components()) < len(variances) else 0.0
         return self._distances(X, -0.5, beyond, constant)
 
     def score(self, X: Any, y: Any = None) -> float:
@@ -270,12 +276,14 @@ class PCA(Extractor):
     def _model_matrix(self, power: int) -> Floats:
         variances, scale = self._model_variances(), self._scale() ** power
         check_square(len(scale), self.max_memory, "The covariance", "Use score_samples", copies=2)
-        real = variances > NO_VARIANCE[self.mean_.itemsize] * variances.max()
-        values = np.power(variances, power, out=np.zeros_like(variances), where=real)
-        noise = values[-1] * (self.n_components_ < len(values))
-        matrix = self.components_.T * (values[: self.n_components_] - noise) @ self.components_
+        values = np.power(variances, power, out=0 * variances, where=self._are_real(variances))
+        components = self._components()
+        noise = values[-1] * (len(components) < len(values))
+        matrix = components.T * (values[: len(components)] - noise) @ components
         matrix[np.diag_indices_from(matrix)] += noise
-        return (matrix * scale * scale[:, None]).astype(self.components_.dtype, copy=False)
+        matrix *= scale
+        matrix *= scale[:, None]
+        return rounded(matrix, np.result_type(components, np.float32))
 
     def get_covariance(self) -> Floats:
         """The covariance of probabilistic PCA: the components', plus noise in other directions."""

@@ -1,6 +1,8 @@
 """From the arguments of a selector's `fit` to a job and its validation splits."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from fastdimred._api import inputs, splits
+from fastdimred._api import inputs, scorers, splits
 from fastdimred._data.matrix import Matrix, UnusableColumns
 from fastdimred._data.rows import RowGroups, Split
 from fastdimred._data.stacked import Stacked
@@ -38,6 +40,9 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     plain = {"sample_weight": sample_weight, "groups": groups}
     own = {name: plain.pop(name) for name in selector._own_requests()}
     params = params | {name: value for name, value in plain.items() if value is not None}
+    for name, value in params.items():
+        if np.ma.is_masked(value):
+            inputs.read_complete(value, name)
     routed = process_routing(selector, "fit", **params)
     fit, score, split = (
         dict(routed[child][method]) if params and child in routed else {}
@@ -57,17 +62,19 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     return Metadata(None, groups, split, {"fit": fit, "score": score})
 
 
-class Problem(NamedTuple):
+@dataclass(frozen=True)
+class Problem:
     job: Job
     validation: Validation
     groups: Array | None
     classify: bool
     independent_rows: bool  # nothing that the user gave suggests otherwise
 
+    @cached_property
     def nested(self) -> list[tuple[Validation, Validation]]:
         job = self.job
         classes = job.labels[1] if self.classify and job.y is not None and job.y.ndim == 1 else None
-        ranks = str(job.scoring).startswith(("roc_auc", "average_precision"))
+        ranks = scorers.metric_name(job.estimator, job.scoring) in scorers.RANKING
         return splits.nest(self.validation, job.X.shape[0], self.groups, classes, ranks)
 
 
@@ -119,8 +126,15 @@ def pose(
     )
     if classify and y.ndim == 1:
         inputs.check_several_classes(job.labels[0])
+        scorers.check_positive_class(job.scoring, *job.labels)
     elif criterion in SEPARABILITY:
         raise ValueError(f"criterion={criterion!r} needs one column of class labels as y.")
+    if read is inputs.read_numbers:
+        inputs.check_spread(y, weights)
+    if splits.has_one_value_a_fold(validation, y) and (
+        scorers.metric_name(estimator, job.scoring) in scorers.NEED_VARIED_Y
+    ):
+        validation = validation._replace(pool_folds=True)
     if criterion == "cv" and read is inputs.read_numbers and selector.scoring in (None, "r2"):
         splits.check_fold_sizes(validation)
     plain = held_out is None and groups is None and weights is None

@@ -40,7 +40,7 @@ class Scatter:
 
     def fisher_criterion(self, W: Any) -> float:
         """J = det(WᵀS_B W) / det(WᵀS_W W), for a direction (d,) or directions in columns (d, m)."""
-        W = np.asarray(W, dtype=float)
+        W = inputs.read_complete(W, "W").astype(float)
         if W.ndim not in (1, 2) or len(W) != len(self.within) or not np.isfinite(W).all():
             raise ValueError(
                 f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}."

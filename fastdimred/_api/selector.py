@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from contextlib import closing, nullcontext, suppress
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +14,12 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
-from fastdimred._api import inputs, options, sizing, splits
+from fastdimred._api import inputs, options, sizing
 from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
+from fastdimred._data.storage import is_storage, unlabelled
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
 from fastdimred._engines.refit import Refit
@@ -138,6 +140,11 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         else:
             valid = self.scoring is None or callable(self.scoring)
             require(valid, "scoring", self.scoring, "None, a scorer's name or a scorer")
+        if isinstance(self.cv, Real) and not options.is_count(self.cv, 2):
+            raise options.InvalidOption(
+                f"cv={self.cv!r} is no number of folds: give a count from 2, a splitter or a list "
+                "of splits. To score on the training rows, use a criterion such as 'rss' or 'bic'."
+            )
         own_cv = not (options.is_count(self.cv) and self.cv == 5)
         if has_y_val and not has_X_val:
             raise ValueError("y_val was given without X_val.")
@@ -186,7 +193,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         progress: Progress,
     ) -> None:
         reason = f" by refitting ({model.reason})" if isinstance(model, Refit) else ""
-        pairs = problem.nested() if nested else []
+        pairs = problem.nested if nested else []
         validations = [problem.validation, *(part for pair in pairs for part in pair)]
         final, *makers = model.engines(problem.job, validations)
         walk = Walk(final(), space, progress.announce)
@@ -248,7 +255,19 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 with suppress(ValueError):
                     return super().transform(X)
             inputs.check_finite(matrix, names)
-        return matrix.take(self.get_support(indices=True)).native()
+        return matrix.export(matrix.take(self.get_support(indices=True)).native())
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Put the selected features back among columns of zeros, in the same kind of array."""
+        support, X = self.get_support(), unlabelled(X)
+        if not (is_storage(X) or np.ma.isMaskedArray(X)):
+            return super().inverse_transform(X)
+        matrix = inputs.read_matrix(X)
+        if matrix.shape[1] != support.sum():
+            raise ValueError("X has a different shape than during fitting.")
+        if matrix.local:
+            return matrix.export(super().inverse_transform(matrix.native()))
+        return matrix.spread(support).native()
 
     def _get_support_mask(self) -> Mask:
         check_is_fitted(self)
@@ -275,8 +294,8 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         """Route `fit`'s metadata to the estimator, the scorer and the splitter."""
         router = MetadataRouter(owner=self).add_self_request(self)
         children = []
-        if self.criterion == "cv":
-            children.append(("splitter", "split", splits.splitter(self.cv, None, False, False)))
+        if self.criterion == "cv" and hasattr(self.cv, "split"):
+            children.append(("splitter", "split", self.cv))
         if self.estimator is not None and "sample_weight" not in self._own_requests():
             children.append(("estimator", "fit", self.estimator))
             if self.criterion == "cv":

@@ -198,7 +198,7 @@ class SequentialFeatureSelector(Selector):
 
 def _check_enough_rows(space: Space, problem: Problem, intercept: bool, nested: bool) -> None:
     columns = int(space.start[space.unit_of].sum())
-    validations = [inner for inner, _ in problem.nested()] if nested else [problem.validation]
+    validations = [inner for inner, _ in problem.nested] if nested else [problem.validation]
     rows = min(len(split.train) - v.leave_one_out for v in validations for split in v.splits)
     if columns + intercept > rows:
         raise ValueError(

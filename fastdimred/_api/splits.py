@@ -15,6 +15,7 @@ from sklearn.model_selection import (
     check_cv,
 )
 
+from fastdimred._api.inputs import read_complete
 from fastdimred._data.rows import Split
 from fastdimred._engines.base import Validation
 from fastdimred._types import Array, Floats, Indices
@@ -29,7 +30,7 @@ def splitter(cv: Any, y: Array | None, classify: bool, grouped: bool) -> Any:
     if cv is None or isinstance(cv, Integral):
         stratify = classify and y is not None and y.ndim == 1
         if grouped:
-            return (StratifiedGroupKFold if stratify else GroupKFold)(cv or 5)
+            return (StratifiedGroupKFold if stratify else GroupKFold)(5 if cv is None else cv)
         return check_cv(cv, y if stratify else None, classifier=stratify)
     return check_cv(cv)
 
@@ -72,7 +73,7 @@ def from_pairs(pairs: Iterable[Any], n_rows: int, weights: Floats | None) -> Val
 
 
 def _indices(rows: Any, n_rows: int, number: int) -> Indices:
-    rows = np.asarray(rows)
+    rows = read_complete(rows, "cv")
     if rows.dtype == bool and rows.shape == (n_rows,):
         rows = np.flatnonzero(rows)
     if not rows.size:
@@ -98,6 +99,13 @@ def _partitions(splits: Any, n_rows: int) -> bool:
         np.array_equal(np.bincount(np.concatenate(split), minlength=n_rows), counts)
         for split in splits
     )
+
+
+def has_one_value_a_fold(validation: Validation, y: Array | None) -> bool:
+    """As when each fold is a patient, and y describes the patient."""
+    if y is None or len(validation.splits) < 2 or validation.pooled:
+        return False
+    return all((y[rows] == y[rows[0]]).all() for _, rows in validation.splits)
 
 
 def check_fold_sizes(validation: Validation) -> None:
@@ -127,17 +135,19 @@ def nest(
         sides = split if ranks and not validation.pooled else split[:1]
         return classes is None or all(np.ptp(classes[rows]) for rows in sides)
 
-    pairs = [
-        (Validation(kept, inner.leave_one_out), outer)
-        for inner, outer in _nest(validation, n_rows, groups, classes)
-        if usable(outer.splits[0]) and (kept := list(filter(usable, inner.splits)))
-    ]
-    if len(pairs) < 2:
-        raise ValueError(
-            "There are too few rows, groups or rows of a class to choose the size by nested "
-            "validation. Give n_features_to_select a number, or give tol."
-        )
-    return pairs
+    # Too few groups to nest, such as two, leave only outer folds that cut across them.
+    for whole in [groups] if groups is None else [groups, None]:
+        pairs = [
+            (inner._replace(splits=kept), outer)
+            for inner, outer in _nest(validation, n_rows, whole, classes)
+            if usable(outer.splits[0]) and (kept := list(filter(usable, inner.splits)))
+        ]
+        if len(pairs) >= 2:
+            return pairs
+    raise ValueError(
+        "There are too few rows, groups or rows of a class to choose the size by nested "
+        "validation. Give n_features_to_select a number, or give tol."
+    )
 
 
 def _nest(
@@ -145,7 +155,7 @@ def _nest(
 ) -> list[tuple[Validation, Validation]]:
     splits = validation.splits
     if not validation.leave_one_out and len(splits) >= FEW_FOLDS[0] and _partitions(splits, n_rows):
-        if len(splits) in FEW_FOLDS:
+        if len(splits) in FEW_FOLDS and not validation.pool_folds:
             return [
                 (_without(validation, split.validation, n_rows), Validation([split]))
                 for split in splits
@@ -170,7 +180,7 @@ def _without(validation: Validation, barred: Indices, n_rows: int) -> Validation
         split = Split(*(rows[allowed[rows]] for rows in whole))
         if len(split.train) and len(split.validation) >= min(len(whole.validation), 2):
             splits.append(split)
-    return Validation(splits, validation.leave_one_out)
+    return validation._replace(splits=splits)
 
 
 def _time_gap(splits: Any) -> int | None:
@@ -198,12 +208,15 @@ def _outer_splits(
         return [Split(rows[rows < test[0] - gap][-window:], test) for test in tests]
     # Groups, or else rows in class order, are dealt out in turn: every fold is like the whole.
     if groups is not None:
-        turns = np.unique(groups[rows], return_inverse=True)[1]
+        _, first, turns = np.unique(groups[rows], return_index=True, return_inverse=True)
+        if validation.pool_folds and classes is not None:  # each group is of one class
+            turns = np.argsort(np.argsort(classes[rows[first]], kind="stable"))[turns]
     elif classes is not None:
         turns = np.argsort(np.argsort(classes[rows], kind="stable"))
     else:
         turns = np.arange(len(rows))
-    count = min(OUTER_FOLDS, turns.max() + 1, len(rows) // 2)
+    units = turns.max() + 1  # a fold must have two, if one alone cannot be scored
+    count = min(OUTER_FOLDS, units // 2 if validation.pool_folds else units, len(rows) // 2)
     if count < 2:
         return []
     return [Split(rows[turns % count != i], rows[turns % count == i]) for i in range(count)]

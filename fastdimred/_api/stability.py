@@ -10,7 +10,6 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastdimred._api import inputs, options
 from fastdimred._api.options import require
 from fastdimred._data.rows import RowGroups, encode
-from fastdimred._data.storage import is_storage
 from fastdimred._engines.criteria import SEPARABILITY
 from fastdimred._types import Array, Indices
 
@@ -85,7 +84,7 @@ def selection_stability(
         if isinstance(random_state, np.random.RandomState)
         else random_state
     )
-    named = hasattr(X, "columns") and not is_storage(X)
+    named = hasattr(type(X), "columns")
     fits = Parallel(n_jobs)(
         delayed(_select)(selector, X if named else matrix, by_row, sampler.draw(rng))
         for _ in range(n_resamples)

@@ -86,7 +86,7 @@ class CrossProducts:
         picked = None if whole else np.arange(d, width)
         first = matrix.products(request._replace(picked=picked))
         check_squares(first.squares[:, :d], first.sums[:, :d])
-        self.groups, self.sums, self.squares = request.groups, first.sums, first.squares
+        self.groups, self.totals = request.groups, first._replace(cross=np.empty(0))
         self.rows = RowCache(
             lambda picked: matrix.products(request._replace(picked=picked, totals=False)).cross,
             width,

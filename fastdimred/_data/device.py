@@ -8,19 +8,39 @@ import array_api_compat
 import numpy as np
 
 from fastdimred._data import portable
+from fastdimred._data.dense import Dense
 from fastdimred._data.matrix import Block, Products, Request, Summary, output_dtype
-from fastdimred._types import Array, Floats, Indices
+from fastdimred._types import Array, Floats, Indices, Mask
 
 BLOCK_VALUES = 2**25  # of a block that is converted to float64 at once: 256 MB keep a GPU busy
 
 
 def to_host(array: Any) -> Array:
     if array_api_compat.is_torch_array(array):
-        return array.detach().cpu().numpy()
+        if "sparse" in str(array.layout):
+            raise ValueError("Sparse tensors are not supported. Pass a SciPy sparse array.")
+        return (array.float() if "bfloat" in str(array.dtype) else array).numpy(force=True)
     if array_api_compat.is_cupy_array(array):
         return array.get()
+    if "cpu" in str(array.device).lower():
+        return np.from_dlpack(array)
     host = array.__array_namespace__().__array_namespace_info__().default_device()
     return np.array(np.from_dlpack(array_api_compat.to_device(array, host)))
+
+
+class CpuTensor(Dense):
+    """A tensor in this process's memory is read as a NumPy array. Results go back as tensors."""
+
+    def __init__(self, tensor: Any) -> None:
+        super().__init__(to_host(tensor))
+        self._xp, self._device = array_api_compat.array_namespace(tensor), tensor.device
+
+    def _like(self, values: Any) -> Dense:
+        return Dense(values)
+
+    def export(self, result: Any) -> Any:
+        is_text = result.dtype.kind not in "biuf"
+        return result if is_text else self._xp.asarray(result, device=self._device)
 
 
 class Device(Block):
@@ -49,6 +69,10 @@ class Device(Block):
 
     def take_rows(self, rows: Indices) -> "Device":
         return Device(self.xp.take(self.values, self.send(rows), axis=0))
+
+    def spread(self, support: Mask) -> "Device":
+        zero = self.xp.zeros((self.shape[0], 1), dtype=self.values.dtype, device=self._device)
+        return Device(self.xp.concat([zero, self.values], axis=1)).take(support.cumsum() * support)
 
     def rows(self, rows: Indices) -> Floats:
         return to_host(self.take_rows(rows).centred(np.zeros(self.shape[1])))

@@ -19,14 +19,17 @@ class HostBlock(Block):
     @abstractmethod
     def _block_rows(self) -> int: ...
 
+    def _like(self, values: Any) -> "HostBlock":
+        return type(self)(values)
+
     def native(self) -> Any:
         return self.values
 
     def take(self, columns: Indices) -> "HostBlock":
-        return type(self)(self.values[:, columns])
+        return self._like(self.values[:, columns])
 
     def take_rows(self, rows: Indices | slice) -> "HostBlock":
-        return type(self)(self.values[rows])
+        return self._like(self.values[rows])
 
     def _spans(self) -> list[tuple[int, int]]:
         n, step = self.shape[0], max(self._block_rows(), 1)

@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from fastdimred._data.rows import RowGroups
-from fastdimred._types import Array, Floats, Indices
+from fastdimred._data.rows import RowGroups, sample_rows
+from fastdimred._types import Array, Floats, Indices, Mask
 
 Summary = TypeVar("Summary")
 
@@ -19,7 +19,7 @@ class Request(NamedTuple):
     shift: Floats  # (1 or groups, d)
     extra: Floats  # (further columns, n), such as targets
     picked: Indices | None = None  # ascending columns to multiply with all of Z; None is all
-    totals: bool = True  # whether to fill `sums` and `squares`
+    totals: bool = True  # without them, `sums` and `squares` are zeros
     pooled: bool = False  # whether to add the groups' cross-products together
 
     def between(self, start: int, stop: int) -> "Request":
@@ -92,7 +92,7 @@ class Matrix(ABC):
         return self.reduce_rows(_block_faults, np.logical_or, lambda start, stop: None)
 
     @abstractmethod
-    def typical_row(self) -> Floats:
+    def typical_row(self, weights: Floats | None) -> Floats:
         """A shift that keeps cross-products from cancelling.
 
         It holds values of the data, so that constant columns become exactly zero and integers
@@ -125,6 +125,14 @@ class Storage(Matrix):
     def rows(self, rows: Indices) -> Floats:
         """A fresh copy of a few rows."""
 
+    def spread(self, support: Mask) -> "Storage":
+        """The columns at the places that `support` marks, among zeros. Only if not `local`."""
+        raise NotImplementedError
+
+    def export(self, result: Any) -> Any:
+        """A result of `native` or `map_rows`, in the user's own type of array."""
+        return result
+
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         """Z·Zᵀ (n × n), for Z = (X − shift) · scale. Only if `has_gram`."""
         raise NotImplementedError
@@ -137,9 +145,9 @@ class Storage(Matrix):
         """The part of a shift that is worth subtracting from this storage."""
         return shift
 
-    def typical_row(self) -> Floats:
+    def typical_row(self, weights: Floats | None) -> Floats:
         # The median of three medians of three is near enough to the mean to keep the digits.
-        sample = self.rows(np.arange(9) * (self.shape[0] - 1) // 8)
+        sample = self.rows(sample_rows(self.shape[0], weights))
         return self.cheap_shift(_median(*_median(*sample.reshape(3, 3, -1))))
 
 

@@ -4,13 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data.matrix import Block, Request, Storage, check_squares
+from fastdimred._data.matrix import Block, Matrix, Products, Request, check_squares
 from fastdimred._data.rows import RowGroups
 from fastdimred._types import Floats, Indices
 
 # The least eigenvalue of the within-class covariance of standardised features. It stands for a
 # vanishing ridge: far below real variation, and far above rounding error.
 WITHIN_FLOOR = 1e-12
+# A direction with less variance than this may be only the rounding of a redundant column.
+FAINT = 1e-8
+NEAR_SQUARE = 2.0  # the ratio of features to degrees of freedom within which plain LDA collapses
 POOR_SHIFT = 1e3  # squares about the shift may be this much larger than about the mean
 SAMPLE_PER_GROUP = 16
 
@@ -31,6 +34,8 @@ class Moments(NamedTuple):
     def merge(self, other: "Moments") -> "Moments":
         weights = self.weights + other.weights
         share = np.divide(other.weights, weights, out=np.zeros_like(weights), where=weights > 0)
+        if not self.weights.any():  # its origin may be anywhere
+            return other
         gaps = other.origin - self.origin + other.offsets - self.offsets
         pulls = gaps * (self.weights * share)[:, None]
         scatter = self.scatter + other.scatter + _outer(pulls, gaps, self.scatter.shape)
@@ -57,7 +62,7 @@ def _outer(left: Floats, right: Floats, shape: tuple[int, ...]) -> Floats:
     return (left.T @ right)[None] if shape[0] == 1 else left[:, :, None] * right[:, None]
 
 
-def moments(X: Storage, groups: RowGroups, pooled: bool = True, scatter: bool = True) -> Moments:
+def moments(X: Matrix, groups: RowGroups, pooled: bool = True, scatter: bool = True) -> Moments:
     """One pass over X; a second only if the sample that gave the shift was misleading."""
     if isinstance(X, Block):
         return _block_moments(X, (groups, pooled, scatter))
@@ -68,10 +73,11 @@ def moments(X: Storage, groups: RowGroups, pooled: bool = True, scatter: bool = 
 
 def _block_moments(block: Block, job: tuple[RowGroups, bool, bool]) -> Moments:
     groups, pooled, scatter = job
-    n, origin = block.shape[0], block.typical_row()
+    n, origin = block.shape[0], block.typical_row(groups.weights)
     shifts, weights = np.tile(origin, (groups.size, 1)), groups.totals(n)
     if groups.size > 1:  # a row of each group
         sample = np.arange(0, n, max(n // (SAMPLE_PER_GROUP * groups.size), 1))
+        sample = sample if groups.weights is None else sample[groups.weights[sample] > 0]
         found, first = np.unique(groups.labels[0, sample], return_index=True)
         shifts[found] = block.cheap_shift(block.rows(sample[first]))
     picked = None if scatter else np.empty(0, np.intp)
@@ -89,7 +95,20 @@ def _block_moments(block: Block, job: tuple[RowGroups, bool, bool]) -> Moments:
     return Moments(weights, origin, shifts - origin + offsets, centred, cross)
 
 
-def variances(weight: Floats, sums: Floats, squares: Floats) -> Floats:
-    """From shifted sums and squares; exactly zero where nothing but rounding is left."""
+def variances(X: Matrix, groups: RowGroups, mix: Floats, totals: Products, shift: Floats) -> Floats:
+    """(splits, d): the variances in each `mix` (splits, groups) of the row groups.
+
+    `totals` are of X − shift. A spread within the rounding of its mean is 0, as in StandardScaler.
+    """
+    d, weight = X.shape[1], mix @ groups.totals(X.shape[0])[:, None]
+    sums, squares = mix @ totals.sums[:, :d], mix @ totals.squares[:, :d]
     centred = squares - sums * (sums / weight)
-    return np.where(centred > 1e-13 * squares, centred, 0) / weight
+    if len(poor := np.flatnonzero((squares > POOR_SHIFT * centred).any(axis=0))):
+        own = moments(X.take(poor), groups, scatter=False)  # each group about its own mean
+        for split, counts in enumerate(mix):
+            weights = counts * own.weights
+            between = weights @ own.deviations(weights / weights.sum()) ** 2
+            centred[split, poor] = counts @ own.squares + between
+    centred /= weight
+    rounding = np.finfo(float).eps * min(weight.max(), X.shape[0]) * (sums / weight + shift)
+    return np.where(np.sqrt(np.maximum(centred, 0)) > np.abs(rounding), centred, 0)

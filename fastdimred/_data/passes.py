@@ -54,7 +54,8 @@ def products(values: Array, request: Request) -> Products:
     cross, totals = (part[0] if lanes == 1 else part.sum(axis=0) for part in (cross, totals))
     if len(picked) == len(columns):
         mirror_upper(cross)
-    return Products(cross, *(totals.swapaxes(0, 1) if request.totals else (totals, totals)))
+    totals = totals if request.totals else np.zeros((groups.size, 2, len(columns)))
+    return Products(cross, *totals.swapaxes(0, 1))
 
 
 def suits_projection(values: Array, width: int) -> bool:

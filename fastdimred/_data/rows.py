@@ -51,6 +51,14 @@ class RowGroups(NamedTuple):
         return np.split(order % n_rows, bounds)[1:]
 
 
+def sample_rows(n_rows: int, weights: Floats | None) -> Indices:
+    """Nine evenly spread rows, among those that have weight: the others may hold anything."""
+    if weights is None or weights.all() or not weights.any():
+        return np.arange(9) * (n_rows - 1) // 8
+    rows = np.flatnonzero(weights)
+    return rows[sample_rows(len(rows), None)]
+
+
 def encode(labels: Array) -> tuple[Array, Indices]:
     """The distinct labels in order, and each row's position among them."""
     if labels.dtype.kind in "iu" and labels.min() >= 0 and labels.max() < len(labels):

@@ -43,8 +43,8 @@ class Stacked(Matrix):
     def read(self, columns: Indices) -> Floats:
         return np.hstack([self.upper.read(columns), self.lower.read(columns)])
 
-    def typical_row(self) -> Floats:
-        return self.upper.typical_row()
+    def typical_row(self, weights: Floats | None) -> Floats:
+        return self.upper.typical_row(None if weights is None else weights[: self._border])
 
     def fetch_size(self, expected_columns: int) -> int:
         return self.upper.fetch_size(expected_columns)

@@ -30,6 +30,11 @@ class Centre(NamedTuple):
             return cls(np.zeros_like(mean), mean)
         return cls(mean, origin - mean + offset)
 
+    @property
+    def mean(self) -> Floats:
+        """To the digits of float64."""
+        return self.shift if self.shift.any() else self.rest
+
     def project(self, block: Block, right: Floats) -> Any:
         """(block − mean) · right"""
         product = block.times(self.shift, right)

@@ -11,37 +11,56 @@ from fastdimred._data.sparse import Sparse
 from fastdimred._types import Array
 
 
-def _is_dask(X: Any) -> bool:
-    return hasattr(X, "__dask_graph__") and hasattr(X, "chunks")
+def unlabelled(X: Any) -> Any:
+    """The array inside an xarray.DataArray, which has the methods of several kinds at once."""
+    return X.data if hasattr(type(X), "dims") and hasattr(type(X), "data") else X
 
 
-def _is_on_device(X: Any) -> bool:
+def is_lazy(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def _is_tensor(X: Any) -> bool:
     return hasattr(X, "__dlpack__") and hasattr(X, "device") and not isinstance(X, np.ndarray)
 
 
 def is_storage(X: Any) -> bool:
     """Whether X is held in some other way than as a NumPy array, and must stay so."""
-    return sparse.issparse(X) or _is_dask(X) or _is_on_device(X)
+    return sparse.issparse(X) or (is_lazy(X) and hasattr(type(X), "chunks")) or _is_tensor(X)
 
 
 def wrap(X: Any) -> Storage:
     if isinstance(X, np.ndarray):
-        return Dense(X)
+        return Dense(masked_as_nan(X))
     if sparse.issparse(X):
         return Sparse(X)
-    if _is_dask(X):
+    if is_lazy(X):
         from fastdimred._data.distributed import Distributed
 
-        return Distributed(X)
-    from fastdimred._data.device import Device
+        return Distributed(X, wrap)
+    from fastdimred._data.device import CpuTensor, Device
 
-    return Device(X)
+    return CpuTensor(X) if "cpu" in str(X.device).lower() else Device(X)
 
 
 def host_array(values: Any) -> Array:
-    """One value a row, such as y, in this process's memory."""
-    if _is_on_device(values):
+    """A small array, such as y, in this process's memory. It keeps any mask."""
+    values = unlabelled(values)
+    if is_lazy(values):
+        values = values.compute()
+    if _is_tensor(values):
         from fastdimred._data.device import to_host
 
         return to_host(values)
-    return values.toarray() if sparse.issparse(values) else np.asarray(values)
+    if isinstance(values, list | tuple) and any(
+        issubclass(kind, np.ma.MaskedArray) for kind in set(map(type, values))
+    ):
+        return np.ma.stack(values)
+    return values.toarray() if sparse.issparse(values) else np.asanyarray(values)
+
+
+def masked_as_nan(values: Array) -> Array:
+    """A plain array of numbers, in which masked values are missing."""
+    if np.ma.is_masked(values):
+        return np.where(np.ma.getmask(values), np.nan, np.asarray(values))
+    return np.asarray(values)

@@ -23,11 +23,16 @@ class Validation(NamedTuple):
 
     splits: Sequence[Split]
     leave_one_out: bool = False  # then the one split lists the rows, on both sides
+    pool_folds: bool = False  # no fold can be scored alone, although some have several rows
 
     @property
     def pooled(self) -> bool:
-        """Single rows have no R² or AUC, so their predictions are scored together."""
-        return self.leave_one_out or all(len(split.validation) == 1 for split in self.splits)
+        """Whether the predictions for all folds are scored together; one row has no R² or AUC."""
+        return (
+            self.leave_one_out
+            or self.pool_folds
+            or all(len(split.validation) == 1 for split in self.splits)
+        )
 
     def explicit(self, max_memory: float) -> "Validation":
         """The same, with leave-one-out written out as n splits."""

@@ -18,13 +18,12 @@ class Columns:
         if not job.X.local:
             raise job.X.refusal(type(job.estimator).__name__)
         n, d = job.X.shape
-        self._X, self._shift = job.X, job.X.typical_row() if centre else np.zeros(d)
+        shift = job.X.typical_row(job.weights)
+        self._X, self._shift = job.X, shift if centre else np.zeros(d)
         groups, mix = group_rows([Split(train, train[:0]) for train, _ in splits], n, job.weights)
-        _, sums, squares = job.X.totals(groups, self._shift[None])
-        train = mix[:, 0]
-        spread = variances(train @ groups.totals(n)[:, None], train @ sums, train @ squares)
-        self.variances = np.where(spread > 0, spread, 1.0)  # (splits, d); StandardScaler's rule
-        self.scales = 1 / self.variances if standardize else np.ones_like(spread)  # of squares
+        spread = variances(job.X, groups, mix[:, 0], job.X.totals(groups, shift[None]), shift)
+        self.variances = spread  # (splits, d)
+        self.scales = 1 / np.where(standardize & (spread > 0), spread, 1.0)  # of squares
 
     def read(self, columns: Indices) -> Floats:
         """(columns, n)"""

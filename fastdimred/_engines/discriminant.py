@@ -4,13 +4,16 @@ With the class indicators fixed in the model, the factorisation is that of the w
 W. Indicator c's diagonal is then −(1/N_c + μ_cᵀW⁻¹μ_c), and its validation vector is −xᵀW⁻¹μ_c.
 """
 
-from collections.abc import Sequence
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
 from functools import partial
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from fastdimred._data.moments import WITHIN_FLOOR
+from fastdimred._data.rows import Split
 from fastdimred._engines.base import (
     BATCH_VALUES,
     NO_MOVE,
@@ -19,12 +22,20 @@ from fastdimred._engines.base import (
     EngineMaker,
     Job,
     Validation,
+    leave_out,
 )
+from fastdimred._engines.departures import Conditioning, Departure
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
-from fastdimred._engines.linear.leave_one_out import ClassRows, LoneRows, leave_out_classes
+from fastdimred._engines.linear.leave_one_out import (
+    LEAST_SPARE,
+    ClassRows,
+    LoneRows,
+    leave_out_classes,
+)
 from fastdimred._engines.linear.model import LinearModel
 from fastdimred._engines.linear.outputs import outputs, try_moves
+from fastdimred._engines.linear.sweeps import SWEPT
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.predicting import (
     ClassificationEngine,
@@ -38,10 +49,11 @@ from fastdimred._types import Floats, Indices
 class Discriminant(NamedTuple):
     priors: Floats | None = None
     unbiased: bool = False
+    departure: Departure | None = None  # the separability criteria have none
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
         indicators = job.indicators()
-        model = LinearModel(indicators, indicators[:0], _floor)
+        model = LinearModel(indicators, indicators[:0], _floor, classify=True)
         if job.criterion != "cv":
             parts = model.factorisations(job, validations, sides=1)
             return makers(partial(SeparabilityEngine, job), validations, parts)
@@ -78,69 +90,178 @@ def _mean_products(tableau: Tableau, counts: Floats) -> Floats:
     return -border
 
 
-class DiscriminantEngine(FactorisedEngine, ClassificationEngine):
-    """Class c scores N·(xᵀW⁻¹μ_c − μ_cᵀW⁻¹μ_c / 2) + log prior."""
+def _read_conditioning(limit: float, tableau: Tableau, moves: Indices) -> Reading:
+    """(moves, splits, 3): the inflation, the number of exact dependencies, and max μ_cᵀW⁻¹μ_c.
+
+    On standardised columns, tr W⁻¹ is at least 1 / the least eigenvalue. Each exact dependency adds
+    1 / WITHIN_FLOOR to it, and the rest is the inflation. A column that joins with variance
+    inflation v makes the trace at most (trace + 1)·v; it is worked out if that passes `limit`.
+    """
+    design, trials = tableau.design, tableau.try_blocks(moves, factors=True)
+    assert design.penalty is not None
+    ridge, d = design.penalty, design.n_features  # WITHIN_FLOOR times the total squares
+    swept = tableau.state.status[:, :d] == SWEPT
+    trace = -np.einsum("sj,sj->s", ridge * swept, tableau.state.edge[0, :, 0, :d])
+    inverses = np.maximum(trials.factors[..., -1], 0)  # (moves, splits, width); 0 unless joining
+    shares = ridge[:, moves].swapaxes(0, 1) * inverses
+    found = np.empty((len(moves), len(ridge), 3))
+    found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR + moves.shape[1]
+    with np.errstate(over="ignore"):
+        found[..., 0] *= np.maximum(shares / WITHIN_FLOOR, 1).prod(axis=2)
+    found[..., 1], found[..., 2] = trace.round(), -trials.errors.min(axis=1).T
+    if moves.shape[1] == 1 and ((found[..., 0] > limit) & (inverses[..., 0] > 0)).any():
+        inside = np.flatnonzero(swept.any(axis=0))
+        slopes = tableau.rows(inside)[:, :, 0][..., moves[:, 0]]
+        passed_on = np.einsum("sj,jsm,jsm->ms", (ridge * swept)[:, inside], slopes, slopes)
+        trace = trace + shares[..., 0] + passed_on * inverses[..., 0]
+        found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR
+    return Reading(found, trials.doubtful, trials.active)
+
+
+class _Discriminant(FactorisedEngine, ClassificationEngine):
+    """Plain LDA from the factorisation, and the estimator's own answer wherever that may differ."""
 
     name = "discriminant"
+    nearest = 1.0  # the greatest `_nearness` at which plain LDA is used
 
     def __init__(
         self, job: Job, model: Discriminant, validation: Validation, factorisation: Factorisation
     ) -> None:
         super().__init__(job, validation)
-        self.factorisation = factorisation
-        counts = class_weights(job, validation)
-        self._divisor = model.divisor(counts)[:, None]
-        self._row_divisor = self._divisor[:, 0].repeat(np.diff(self.held_out.split_bounds))
-        self._bias = model.log_priors(counts) + self._divisor / 2 * _reciprocal(counts)
+        assert model.departure is not None
+        self.factorisation, self._departure = factorisation, model.departure
+        self._splits, self._counts = validation.splits, class_weights(job, validation)
+        freedom = self._counts.sum(axis=1) - np.count_nonzero(self._counts, axis=1)
+        self._freedom = freedom - validation.leave_one_out * self.held_out.weights.max(), freedom
+
+    @abstractmethod
+    def _plain(self, moves: Indices, scores: bool, nearness: float) -> Predicted: ...
+
+    @abstractmethod
+    def _real_splits(self, split: int) -> Iterable[tuple[Split, slice]]:
+        """What a split of the factorisation stands for, and where their validation rows lie."""
+
+    def _nearness(self, moves: Indices, sizes: Indices) -> Floats:
+        """(moves, splits): below 1 where the estimator is sure to be plain LDA."""
+        least = self._departure.least_variance
+        read = partial(_read_conditioning, self.nearest / least)
+        inflation, dependencies, squared = self.factorisation.measure(moves, read)[0].transpose(
+            2, 0, 1
+        )
+        separation = np.sqrt(np.abs(squared) * self._counts.sum(axis=1))
+        # Candidates may guess for the rare validation row that breaks a dependency; a result not.
+        dependent = (dependencies > 0) & (not moves.shape[1])
+        found = Conditioning(separation, dependent, sizes[:, None], self._freedom)
+        departs = self._departure.applies(found, self.n_outputs)
+        return np.where(sizes[:, None] > 0, np.where(departs, np.inf, inflation * least), 0)
 
     def predict(self, moves: Indices, scores: bool) -> Predicted:
+        subset, leaving = self.factorisation.subset, self.factorisation.selected[moves]
+        sizes = len(subset) + moves.shape[1] - 2 * leaving.sum(axis=1)
+        nearness = self._nearness(moves, sizes)
+        departs = ~(nearness <= self.nearest)
+        if not departs.any():
+            return self._plain(moves, scores, nearness.max())
+        if self._departure.refits:
+            self.name = f"{_Discriminant.name}+refit"
+        shape = len(moves), *[self.n_outputs] * scores, len(self.held_out.rows)
+        values, available = (
+            np.zeros(shape, float if scores else np.int32),
+            np.ones(len(moves), bool),
+        )
+        if (plain := ~departs.all(axis=1)).any():
+            values[plain], available[plain] = self._plain(
+                moves[plain], scores, nearness[plain].max()
+            )
+        for s, size in product(np.flatnonzero(departs.any(axis=0)), np.unique(sizes)):
+            if len(at := np.flatnonzero(departs[:, s] & (sizes == size))):
+                subsets = np.array([np.setxor1d(subset, move, True) for move in moves[at]])
+                for split, place in self._real_splits(s):
+                    own = self._departure.class_scores(self.job, split, subsets)
+                    values[at, ..., place] = (
+                        own if scores else greatest_class(own, self.tie(moves[at]))
+                    )
+                    available[at] &= ~np.isnan(own[:, 0, 0])
+        if not (moves.shape[1] or available[0]):
+            raise ValueError(
+                f"{self.job.estimator!r} cannot be fitted on these {len(subset)} features, whose "
+                "scatter within the classes is singular. Use shrinkage, or fastdimred's LDA."
+            )
+        return values, available
+
+
+class DiscriminantEngine(_Discriminant):
+    """Class c scores N·(xᵀW⁻¹μ_c − μ_cᵀW⁻¹μ_c / 2) + log prior."""
+
+    def __init__(
+        self, job: Job, model: Discriminant, validation: Validation, factorisation: Factorisation
+    ) -> None:
+        super().__init__(job, model, validation, factorisation)
+        self._divisor = model.divisor(self._counts)[:, None]
+        self._row_divisor = self._divisor[:, 0].repeat(np.diff(self.held_out.split_bounds))
+        self._bias = model.log_priors(self._counts) + self._divisor / 2 * _reciprocal(self._counts)
+
+    def _real_splits(self, split: int) -> Iterable[tuple[Split, slice]]:
+        return [(self._splits[split], slice(*self.held_out.split_bounds[split : split + 2]))]
+
+    def _plain(self, moves: Indices, scores: bool, nearness: float) -> Predicted:
         return self.factorisation.measure(moves, partial(self._read, as_labels=not scores))
 
     def _read(self, tableau: Tableau, columns: Indices, as_labels: bool) -> Reading:
         moves, trials = try_moves(tableau, columns)
         before = tableau.vectors.watched * -self._row_divisor
         bias = trials.errors.transpose(2, 0, 1) * (self._divisor / 2) + self._bias
-        values = outputs(moves, before, -self._divisor[:, :, None], bias, as_labels)
+        tie = self.tie(columns) if as_labels else None
+        values = outputs(moves, before, -self._divisor[:, :, None], bias, tie)
         return Reading(values, trials.doubtful, trials.active)
 
 
-class LeaveOneOutEngine(FactorisedEngine, ClassificationEngine):
-    name = DiscriminantEngine.name
+class LeaveOneOutEngine(_Discriminant):
+    """Without a row, W's least eigenvalue may fall to 1 − leverage of what it was.
+
+    So the rows for which that is below the nearness get splits of their own.
+    """
+
+    nearest = 0.5  # beyond it, most rows would
 
     def __init__(
         self, job: Job, model: Discriminant, validation: Validation, factorisation: Factorisation
     ) -> None:
-        super().__init__(job, validation)
-        self.factorisation, rows, weights = factorisation, self.held_out.rows, self.held_out.weights
-        codes, counts = job.labels[1][rows], class_weights(job, validation)[0]
+        super().__init__(job, model, validation, factorisation)
+        rows, weights = self.held_out.rows, self.held_out.weights
+        codes, counts = job.labels[1][rows], self._counts[0]
         left = counts - job.indicators().T[rows] * weights[:, None]  # without each row
         log_priors = np.ascontiguousarray(model.log_priors(left).T)
         self._rows = ClassRows(codes, weights, counts[codes], model.divisor(left), log_priors)
-        self._counts = counts
         self._lone = LoneRows(rows, lambda splits: model.engines(job, [splits])[0]())
 
     def apply(self, columns: Indices) -> None:
         super().apply(columns)
         self._lone.apply(columns)
 
-    def predict(self, moves: Indices, scores: bool) -> Predicted:
+    def _real_splits(self, split: int) -> Iterable[tuple[Split, slice]]:
+        rows = self.held_out.rows
+        return ((leave_out(rows, i), slice(i, i + 1)) for i in range(len(rows)))
+
+    def _plain(self, moves: Indices, scores: bool, nearness: float) -> Predicted:
         def read(lone: Engine) -> Floats:
             assert isinstance(lone, DiscriminantEngine)
             return lone.smooth_scores(moves)
 
-        values, available = self.factorisation.measure(moves, self._read)
+        rows = self._rows._replace(least_spare=max(float(nearness), LEAST_SPARE))
+        values, available = self.factorisation.measure(moves, partial(self._read, rows))
         self._lone.fill(values, self.factorisation.subset, read)
-        return values if scores else greatest_class(values), available
+        return values if scores else greatest_class(values, self.tie(moves)), available
 
     def _values_per_row(self) -> int:
         return self.n_outputs
 
-    def _read(self, tableau: Tableau, columns: Indices) -> Reading:
+    def _read(self, rows: ClassRows, tableau: Tableau, columns: Indices) -> Reading:
         (moves, trials), vectors = try_moves(tableau, columns), tableau.vectors
-        products = _mean_products(tableau, self._counts)
+        products = _mean_products(tableau, self._counts[0])
         gaps = products.diagonal() + products.diagonal()[:, None] - 2 * products
-        values = outputs(moves, vectors.watched, 1.0, 0.0, as_labels=False)
-        leave_out_classes(moves, vectors.leverage, self._rows, gaps, values, work=8 * values.size)
+        values = outputs(moves, vectors.watched, 1.0, 0.0)
+        leave_out_classes(moves, vectors.leverage, rows, gaps, values, work=8 * values.size)
         return Reading(values, trials.doubtful, trials.active)
 
 

@@ -27,11 +27,13 @@ from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
 from fastdimred._engines.metrics import SQUARED_ERRORS, HeldOut, RegressionMetric, rounding_floor
 from fastdimred._engines.predicting import (
+    CLASS_TIE,
     ClassificationEngine,
     Predicted,
     RegressionEngine,
     class_weights,
     greatest_class,
+    shrunken_size,
 )
 from fastdimred._types import Floats, Indices, Mask
 
@@ -47,7 +49,7 @@ class LeastSquares(NamedTuple):
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
         targets = 2 * job.indicators() - 1 if self.classify else job.targets
         fixed = np.ones((int(self.intercept), job.X.shape[0]))
-        model = LinearModel(fixed, targets, self._penalty if self.alpha else None)
+        model = LinearModel(fixed, targets, self._penalty if self.alpha else None, self.classify)
         if self.alpha and self.standardize:  # each split has its own scales: no closed form
             validations = [validation.explicit(job.max_memory) for validation in validations]
         build: Callable[..., FactorisedEngine]
@@ -211,7 +213,7 @@ class _Residuals(FactorisedEngine):
 def _read_residuals(tableau: Tableau, columns: Indices) -> Reading:
     """(m, targets, rows): each target less its prediction."""
     (moves, trials), design, vectors = try_moves(tableau, columns), tableau.design, tableau.vectors
-    residuals = outputs(moves, vectors.watched, 1.0, 0.0, as_labels=False)
+    residuals = outputs(moves, vectors.watched, 1.0, 0.0)
     if design.leverage:
         weights = design.root_weights(design.splits[0].train) ** 2
         leave_out_residuals(moves, vectors.leverage, weights, residuals, work=4 * residuals.size)
@@ -235,18 +237,28 @@ class RidgeClassifierEngine(_Residuals, ClassificationEngine):
         self._signs = np.ascontiguousarray(model.targets[:, self.held_out.rows])
         self._absent = np.where(class_weights(job, validation) > 0, 0.0, -np.inf)
 
+    def tie(self, moves: Indices) -> Floats:
+        return _tie(self.factorisation.tableau, moves)
+
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         if not self.factorisation.design.leverage:
             return self.factorisation.measure(moves, partial(self._read, as_labels=not scores))
         residuals, available = self.residuals(moves)
         values = self._signs - residuals
-        return values if scores else greatest_class(values), available
+        return values if scores else greatest_class(values, self.tie(moves)), available
 
     def _values_per_row(self) -> int:
         return self.n_outputs
 
     def _read(self, tableau: Tableau, columns: Indices, as_labels: bool) -> Reading:
         moves, trials = try_moves(tableau, columns)
-        before = self._signs - tableau.vectors.watched
-        values = outputs(moves, before, -1.0, self._absent, as_labels)
+        tie = _tie(tableau, columns) if as_labels else None
+        values = outputs(moves, -tableau.vectors.watched, -1.0, self._absent, tie)
         return Reading(values, trials.doubtful, trials.active)
+
+
+def _tie(tableau: Tableau, moves: Indices) -> Floats:
+    if (shrinkage := tableau.design.shrinkage) is None:
+        return np.full(len(moves), CLASS_TIE)
+    subset = np.flatnonzero((tableau.state.status[:, : len(shrinkage)] == SWEPT).any(axis=0))
+    return CLASS_TIE * shrunken_size(shrinkage, subset, moves)

@@ -11,7 +11,13 @@ from fastdimred._data.rows import Split
 from fastdimred._engines import logistic_kernels as kernels
 from fastdimred._engines.base import BATCH_VALUES, EngineMaker, Job, Validation
 from fastdimred._engines.columns import Columns, take_rows
-from fastdimred._engines.predicting import ClassificationEngine, Predicted, greatest_class
+from fastdimred._engines.predicting import (
+    CLASS_TIE,
+    ClassificationEngine,
+    Predicted,
+    greatest_class,
+    shrunken_size,
+)
 from fastdimred._types import Floats, Indices
 
 # With no penalty, separable data have no optimum. This ridge on standardised columns, over the
@@ -53,13 +59,18 @@ class _SplitModel:
                 sample_weight=self.weights,
             )  # fmt: skip
             self.weights = self.weights * by_class[self.codes]
+        squares = self.weights.sum() * variances
         self.penalty = np.maximum(
-            model.penalty / scales, LEAST_PENALTY * self.weights.sum() * variances
+            model.penalty / scales,
+            LEAST_PENALTY * np.where(squares > 0, squares, self.weights.sum()),
         )
+        self.shrinkage = squares / (squares + self.penalty)
         self.n_logits = len(self.present) if len(self.present) > 2 else 1
         self.coefficients = np.zeros((int(model.intercept), self.n_logits))
 
-    def try_moves(self, values: Floats, columns: Indices, moves: Indices) -> tuple[Floats, Floats]:
+    def try_moves(
+        self, values: Floats, columns: Indices, moves: Indices, sizes: Floats
+    ) -> tuple[Floats, Floats]:
         """Coefficients and held-out logits. `moves` index `values`: intercept, then `columns`."""
         (train, rows), size, count = self.split, self.coefficients.size, len(moves)
         penalty = np.concatenate([np.zeros(len(values) - len(columns)), self.penalty[columns]])
@@ -71,7 +82,9 @@ class _SplitModel:
         kernels.prepare(fit)
         coefficients = np.empty((count, size + moves.shape[1] * self.n_logits))
         held_out = np.empty((count, self.n_logits, len(rows)))
-        kernels.try_moves(fit, moves, coefficients, held_out, work=(count - 1) * 100 * logits.size)
+        kernels.try_moves(
+            fit, moves, sizes, coefficients, held_out, work=(count - 1) * 100 * logits.size
+        )
         return coefficients, held_out
 
 
@@ -87,16 +100,21 @@ class LogisticEngine(ClassificationEngine):
             _SplitModel(job, model, *parts)
             for parts in zip(validation.splits, columns.scales, columns.variances, strict=True)
         ]
+        self._shrinkage = np.max([model.shrinkage for model in self._models], axis=0)
         self._ones = np.ones((int(model.intercept), job.X.shape[0]))
         self._selected = np.empty(0, np.intp)  # in the order of the coefficients
         self.apply(self._selected)
 
-    def _gather(self, moves: Indices) -> tuple[Floats, Indices, Indices]:
-        """The values and the columns that the moves need, and the moves as positions in them."""
+    def _gather(self, moves: Indices) -> tuple[Floats, Indices, Indices, Floats]:
+        """The arguments of `_SplitModel.try_moves`."""
         columns = np.concatenate([self._selected, np.setdiff1d(moves, self._selected)])
         position = np.empty(self.job.X.shape[1], np.intp)
         position[columns] = len(self._ones) + np.arange(len(columns))
-        return np.concatenate([self._ones, self._columns.read(columns)]), columns, position[moves]
+        values = np.concatenate([self._ones, self._columns.read(columns)])
+        return values, columns, position[moves], self.tie(moves) / CLASS_TIE
+
+    def tie(self, moves: Indices) -> Floats:
+        return CLASS_TIE * shrunken_size(self._shrinkage, self._selected, moves)
 
     def apply(self, columns: Indices) -> None:
         gathered, selected = self._gather(columns[None]), self._selected
@@ -113,7 +131,7 @@ class LogisticEngine(ClassificationEngine):
         for model, start, stop in zip(self._models, bounds, bounds[1:], strict=False):
             out[:, model.present[0], start:stop] = 0
             out[:, model.present[-model.n_logits :], start:stop] = model.try_moves(*gathered)[1]
-        return out if scores else greatest_class(out), None
+        return out if scores else greatest_class(out, self.tie(moves)), None
 
     def _batch_size(self, width: int) -> int:
         size = (len(self._selected) + width + 1) * self._models[0].n_logits

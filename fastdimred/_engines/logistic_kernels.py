@@ -12,9 +12,10 @@ from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange
 from fastdimred._types import Floats, Indices
 
-# Newton stops when the objective would fall by less than this share of the weight. The last step is
-# still taken, so the logits are good to about 1e-8.
+# Newton stops when the objective would fall by less than this share of the weight, for logits of
+# size 1. The last step is still taken, so they are good to about 1e-8 of their size.
 TOLERANCE = 1e-13
+LEAST_SIZE = 1e-7  # for smaller logits, the goal would be below the objective's rounding
 MAX_STEPS = 100  # separable data have no optimum; each step then gains a constant factor
 # A Hessian serves further steps while each cuts the remaining fall to this share.
 REUSE = 0.02
@@ -142,13 +143,13 @@ def _predict(values: Floats, columns: Indices, coefficients: Floats, out: Floats
 
 
 @allocating_helper
-def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int) -> None:
+def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int, goal: float) -> None:
     """Improve `coefficients` (columns · L) in place, to the optimum.
 
     If `known` is positive, the start is the current fit, whose Hessian only needs a border.
     """
     n_logits, n = fit.logits.shape
-    size, goal = len(coefficients), TOLERANCE * fit.weights.sum()
+    size = len(coefficients)
     logits, probabilities = fit.logits.copy(), fit.probabilities.copy()
     errors, change = np.empty((n_logits, n)), np.empty((n_logits, n))
     hessian, step = np.empty((size, size)), np.empty(size)
@@ -222,7 +223,7 @@ def _line_search(
 
 
 @allocating_helper
-def _refit(fit: Fit, move: Indices, out: Floats) -> Floats:
+def _refit(fit: Fit, move: Indices, size: float, out: Floats) -> Floats:
     """The coefficients after a move of these columns; overwrites `out` with the held-out logits."""
     n_selected, n_logits = fit.coefficients.shape
     columns = np.empty(n_selected + len(move), np.intp)
@@ -239,16 +240,22 @@ def _refit(fit: Fit, move: Indices, out: Floats) -> Floats:
             columns[count] = column
             count += 1
     columns, coefficients = columns[:count], coefficients[: count * n_logits]
-    _newton(fit, columns, coefficients, known)
+    goal = TOLERANCE * fit.weights.sum() * max(size, LEAST_SIZE) ** 2
+    _newton(fit, columns, coefficients, known, goal)
     _predict(fit.held_out, columns, coefficients, out)
     return coefficients
 
 
 @Kernel
-def try_moves(fit: Fit, moves: Indices, coefficients: Floats, logits: Floats) -> None:
-    """Overwrite `logits` (m, L, held-out rows), and the start of each row of `coefficients`."""
+def try_moves(
+    fit: Fit, moves: Indices, sizes: Floats, coefficients: Floats, logits: Floats
+) -> None:
+    """Overwrite `logits` (m, L, held-out rows), and the start of each row of `coefficients`.
+
+    `sizes` are about how large each move's logits will be, at most 1.
+    """
     for move in prange(len(moves)):
-        found = _refit(fit, moves[move], logits[move])
+        found = _refit(fit, moves[move], sizes[move], logits[move])
         for i in range(len(found)):
             coefficients[move, i] = found[i]
 

@@ -15,7 +15,7 @@ REGRESSION = *SQUARED_ERRORS, "neg_mean_absolute_error"
 FROM_LABELS = "accuracy", "balanced_accuracy", "f1", "f1_macro"
 CLASSIFICATION = *FROM_LABELS, "roc_auc", "neg_log_loss"
 SMOOTH = "smooth"  # the log loss without its clipping, which settles ties
-_MARGIN_TIE = 1e-10  # log odds this close differ only by rounding
+_RANK_TIE = 0.01  # of the tie between classes: two rows' scores share most of their rounding
 _LOG_EPS = float(np.log(np.finfo(float).eps))  # scikit-learn clips probabilities here
 
 
@@ -134,13 +134,13 @@ class ClassMetric:
             self._shares = held_out.weights / self._actual.ravel()[cells]
             self._totals = np.count_nonzero(self._actual, axis=1)
 
-    def __call__(self, predicted: Array) -> Floats:
+    def __call__(self, predicted: Array, tie: Floats) -> Floats:
         bounds, work = self.held_out.bounds, predicted.size
         out = np.empty((len(predicted), len(bounds) - 1))
         if self.name in ("accuracy", "balanced_accuracy"):
             _hits(predicted, self.truth, self._shares, bounds, out, work=work)
         elif self.name == "roc_auc":
-            _area_under_curve(predicted, self.truth, self._shares, bounds, out, work=30 * work)
+            _area_under_curve(predicted, self.truth, self._shares, bounds, tie, out, work=30 * work)
             return out
         elif self.needs_scores:
             least = -np.inf if self.name == SMOOTH else _LOG_EPS
@@ -204,24 +204,26 @@ def _log_likelihood(
 
 @Kernel
 def _area_under_curve(
-    scores: Floats, truth: Array, shares: Floats, bounds: Indices, out: Floats
+    scores: Floats, truth: Array, shares: Floats, bounds: Indices, tie: Floats, out: Floats
 ) -> None:
     """The chance that a positive row outscores a negative one; a tie counts half."""
     for move in prange(len(scores)):
         for fold in range(len(bounds) - 1):
             rows = slice(bounds[fold], bounds[fold + 1])
-            out[move, fold] = _area(scores[move, :, rows], truth[rows], shares[rows])
+            out[move, fold] = _area(
+                scores[move, :, rows], truth[rows], shares[rows], _RANK_TIE * tie[move]
+            )
 
 
 @allocating_helper
-def _area(scores: Floats, truth: Array, shares: Floats) -> float:
+def _area(scores: Floats, truth: Array, shares: Floats, tie: float) -> float:
     margins = scores[1] - scores[0]
     order = np.argsort(margins, kind="mergesort")
     area = negatives = positives = tied_negatives = tied_positives = 0.0
     for rank, row in enumerate(order):
         tied_positives += shares[row] * truth[row]
         tied_negatives += shares[row] * (1 - truth[row])
-        if rank + 1 == len(order) or margins[order[rank + 1]] > margins[row] + _MARGIN_TIE:
+        if rank + 1 == len(order) or margins[order[rank + 1]] > margins[row] + tie:
             area += tied_positives * (negatives + tied_negatives / 2)
             negatives, positives = negatives + tied_negatives, positives + tied_positives
             tied_negatives = tied_positives = 0.0

@@ -77,7 +77,24 @@ class _Neighbors(CompiledEngine):
 
     def _votes(self, moves: Indices) -> Floats:
         """(m, outputs, rows): the mean target of each row's neighbours."""
-        selected, (count, width) = self._selected, moves.shape
+        leaving = np.isin(moves, self._selected)
+        if leaving.all() or not leaving.any():
+            return self._votes_from(self._selected, moves)
+        # Moves that drop the same columns add theirs to the same distances.
+        out = np.empty((len(moves), self.n_outputs, len(self.held_out.rows)))
+        kinds, kind_of = np.unique(np.where(leaving, moves, -1), axis=0, return_inverse=True)
+        for number, dropped in enumerate(kinds):
+            alike = kind_of == number
+            if (dropped < 0).any():
+                staying = np.setdiff1d(self._selected, dropped)
+                out[alike] = self._votes_from(staying, moves[alike][:, dropped < 0])
+            else:
+                out[alike] = self._votes_from(self._selected, moves[alike])
+        return out
+
+    def _votes_from(self, selected: Indices, moves: Indices) -> Floats:
+        """The same, for moves that all add to this subset, or all remove from it."""
+        count, width = moves.shape
         out = np.empty((count, self.n_outputs, len(self.held_out.rows)))
         removing = width == 0 or moves[0, 0] in selected
         if removing and width == len(selected):
@@ -134,7 +151,7 @@ class NeighborsClassifierEngine(_Neighbors, ClassificationEngine):
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         votes = self._votes(moves)
         if not scores:
-            return greatest_class(votes), None
+            return greatest_class(votes, self.tie(moves)), None
         with np.errstate(divide="ignore"):
             return np.log(votes), None
 

@@ -16,7 +16,7 @@ from fastdimred._engines.metrics import FROM_LABELS, SMOOTH, ClassMetric, HeldOu
 from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Array, Floats, Indices, Mask
 
-# Class scores this close are equal but for rounding, and the first class wins, as in argmax.
+# Class scores this close, for their size, are equal but for rounding: the first class then wins.
 CLASS_TIE = 1e-8
 Predicted = tuple[Array, Mask | None]  # and whether each move is available, if some may not be
 
@@ -73,9 +73,13 @@ class ClassificationEngine(PredictingEngine):
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         """Class scores (m, classes, rows), or else int32 labels (m, rows)."""
 
+    def tie(self, moves: Indices) -> Floats:
+        """How close the class scores after each move must be to count as equal."""
+        return np.full(len(moves), CLASS_TIE)
+
     def _fold_scores(self, moves: Indices) -> Predicted:
         predicted, available = self.predict(moves, self.metric.needs_scores)
-        return self.metric(predicted), available
+        return self.metric(predicted, self.tie(moves)), available
 
     def _values_per_row(self) -> int:
         return 1 if self.metric.name in FROM_LABELS else self.n_outputs
@@ -86,23 +90,40 @@ class ClassificationEngine(PredictingEngine):
     def second_scores(self, moves: Indices) -> Floats:
         step = max(self._batch_size(moves.shape[1]) // self.n_outputs, 1)
         parts = [moves[start : start + step] for start in range(0, len(moves), step)]
-        return np.concatenate([self._smooth(self.smooth_scores(p)).mean(axis=1) for p in parts])
+        return np.concatenate(
+            [self._smooth(self.smooth_scores(p), self.tie(p)).mean(axis=1) for p in parts]
+        )
 
 
-def greatest_class(scores: Floats) -> Array:
+def shrunken_size(shrinkage: Floats, subset: Indices, moves: Indices) -> Floats:
+    """The size of a penalised model's scores after each move, beside that of a free one's.
+
+    A penalty scales column j's effect by shrinkage[j] = Σx² / (Σx² + penalty), which is tiny for a
+    column in small units. The least shrunken column of the model sets the size; with none it is 1.
+    """
+    leaders = subset[np.argsort(-shrinkage[subset])[: moves.shape[1] + 1]]
+    staying = shrinkage[leaders] * (moves[:, :, None] != leaders).all(axis=1)
+    selected = np.zeros(len(shrinkage), bool)
+    selected[subset] = True
+    joining = shrinkage[moves] * ~selected[moves]
+    size = np.hstack([staying, joining]).max(axis=1, initial=0)
+    return np.where(size > 0, size, 1)
+
+
+def greatest_class(scores: Floats, tie: Floats) -> Array:
     """Labels (m, rows) from class scores (m, classes, rows)."""
     labels = np.empty(scores.shape[::2], np.int32)
-    _greatest(scores, labels, work=scores.size)
+    _greatest(scores, tie, labels, work=scores.size)
     return labels
 
 
 @Kernel
-def _greatest(scores: Floats, labels: Array) -> None:
+def _greatest(scores: Floats, tie: Floats, labels: Array) -> None:
     for move in prange(len(scores)):
         for i in range(scores.shape[2]):
             label, best = 0, scores[move, 0, i]
             for c in range(1, scores.shape[1]):
-                value = scores[move, c, i] - CLASS_TIE * c
+                value = scores[move, c, i] - tie[move] * c
                 label, best = (c, value) if value > best else (label, best)
             labels[move, i] = label
 

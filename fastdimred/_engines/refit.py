@@ -141,7 +141,7 @@ class _Pooled(BaseEstimator):
         self.fits = fits
 
     def predict(self, X: Any) -> Array:
-        return np.concatenate([model.predict(row) for model, row in self.fits])
+        return np.concatenate([model.predict(rows) for model, rows in self.fits])
 
 
 class _PooledRegressor(RegressorMixin, _Pooled):
@@ -163,12 +163,14 @@ class _PooledClassifier(ClassifierMixin, _Pooled):
         return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def _by_class(self, method: str, absent: float) -> Floats:
-        classes = self.classes_
-        result = np.full((len(self.fits), len(classes)), absent)
-        for line, (model, row) in zip(result, self.fits, strict=True):
-            values = getattr(model, method)(row)[0]
-            line[classes.searchsorted(model.classes_)] = values if np.ndim(values) else (0, values)
-        return result
+        classes, parts = self.classes_, []
+        for model, rows in self.fits:
+            values = getattr(model, method)(rows)
+            if values.ndim == 1:
+                values = np.column_stack([np.zeros_like(values), values])
+            parts.append(np.full((len(values), len(classes)), absent))
+            parts[-1][:, classes.searchsorted(model.classes_)] = values
+        return np.concatenate(parts)
 
 
 class RefitEngine(Engine):

@@ -11,16 +11,13 @@ import numpy as np
 from scipy.linalg import lapack, solve_triangular, svd
 
 from fastdimred._data.matrix import Storage
-from fastdimred._data.moments import WITHIN_FLOOR, Moments, moments
+from fastdimred._data.moments import FAINT, NEAR_SQUARE, WITHIN_FLOOR, Moments, moments
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Standardized
 from fastdimred._extraction.spectrum import eigenpairs
 from fastdimred._types import Floats
 
-NEAR_SQUARE = 2.0  # a ratio of features to degrees of freedom; see `near_square`
-# A direction with less variance than FAINT may be only the rounding of a redundant column, as in
-# float32. It is kept if it separates the classes SEPARATES times better than chance would.
-FAINT, SEPARATES = 1e-8, 30
+SEPARATES = 30  # a FAINT direction is kept if it separates the classes so much better than chance
 LEAST_KEPT = 0.01  # of the distance between classes, so that odds on mere noise still give labels
 ROUNDING = 1e-14  # eigenvalues below this share of the largest are indistinguishable from zero
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from math import comb, isnan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.base import Engine, rounding
+from fastdimred._engines.base import NO_MOVE, Engine, rounding
 from fastdimred._search.results import Move, Path, Step
 from fastdimred._search.space import Space, tuples_of
 from fastdimred._types import Floats, Indices, Mask
+
+# Moves whose scores tie within the engine's rounding are still told apart if they differ by this
+# share of the change that they make, plus this share of that rounding: some tens of eps.
+CHANGE_TIE, FINEST_TIE = 1e-4, 1e-4
 
 
 class Option(NamedTuple):
@@ -102,9 +106,18 @@ class Walk:
 
         def settle(tied: Indices, wanted: int) -> list[int]:
             second = self._scores(tuples[tied], self.engine.second_scores)
-            if second is not None:
-                tied = tied[_descending(np.nan_to_num(second, nan=-1e300), wanted)]
-            return tied[:wanted].tolist()
+            fine = scores[tied] if second is None else np.nan_to_num(second, nan=-1e300)
+
+            def by_change(close: Indices, wanted: int) -> list[int]:
+                """Scores can be close because a penalty lets no move change the model much."""
+                margin = FINEST_TIE * self.engine.rounding(fine[close[0]])
+                if np.ptp(fine[close]) > margin:
+                    now: Any = self.score if second is None else self.engine.second_scores(NO_MOVE)
+                    margin += CHANGE_TIE * np.nan_to_num(np.abs(fine[close] - now).max(), nan=1e300)
+                return close[_descending(fine[close], wanted, lambda _: margin)].tolist()
+
+            tolerance = self.engine.rounding if second is None else rounding
+            return tied[_descending(fine, wanted, tolerance, by_change)].tolist()
 
         return _descending(scores, count, self.engine.rounding, settle)
 

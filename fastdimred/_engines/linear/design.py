@@ -30,6 +30,8 @@ class Design(NamedTuple):
     sides: int  # 1: cross-products of the training rows; 2: of the validation rows too
     vectors: bool = False  # whether to keep each column's residuals on the validation rows
     leverage: bool = False  # whether to keep the leverages, for leave-one-out
+    classify: bool = False
+    shrinkage: Floats | None = None  # (d,), for a classifier; see `shrunken_size`
     max_memory: float = np.inf
     compressed: bool = False  # the rows only stand for the data's, and are already less the offsets
 
@@ -91,11 +93,12 @@ class Design(NamedTuple):
     def held_out(self, values: Floats, columns: Indices, rows: Indices) -> Floats:
         """What `read` gave, on validation rows, where a classifier must not see the classes.
 
-        Leave-one-out starts from the training residuals, which do.
+        Its residuals are then minus its predictions, which keep their digits however small they
+        are. Leave-one-out starts from the training residuals, which do see the classes.
         """
         values = values.take(rows, axis=1)
-        if not (self.has_targets or self.leverage):
-            values[columns >= self.n_features] = 0
+        if self.classify and not self.leverage:
+            values[columns >= self.watched[0]] = 0
         return values
 
     def root_weights(self, rows: Indices) -> Floats:
@@ -113,4 +116,5 @@ class Design(NamedTuple):
             X=self.X.take(features),
             offsets=np.concatenate([self.offsets[features], self.offsets[self.n_features :]]),
             penalty=None if self.penalty is None else self.penalty[:, features],
+            shrinkage=None if self.shrinkage is None else self.shrinkage[features],
         )

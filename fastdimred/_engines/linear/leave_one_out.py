@@ -80,6 +80,7 @@ class ClassRows(NamedTuple):
     own_weights: Floats  # of each row's class
     divisors: Floats  # of the pooled scatter
     log_priors: Floats  # (classes, rows)
+    least_spare: float = LEAST_SPARE
 
 
 @Kernel
@@ -126,7 +127,7 @@ def _class_scores(
         own[i] = scores[unsigned(codes[i]), unsigned(start + i)] - 1 / total[i]
     for i in range(len(h)):
         length[i] = h[i] / w[i] - 1 / total[i]
-        gain[i] = w[i] / (1 - h[i]) if 1 - h[i] > LEAST_SPARE else np.nan
+        gain[i] = w[i] / (1 - h[i]) if 1 - h[i] > rows.least_spare else np.nan
     for c in range(len(scores)):
         line, log_priors, apart = scores[c, start:], rows.log_priors[c, start:], gaps[c]
         for i in range(len(h)):

@@ -9,7 +9,7 @@ import numpy as np
 from fastdimred._data.cross_products import CrossProducts
 from fastdimred._data.matrix import Request
 from fastdimred._data.moments import variances
-from fastdimred._data.rows import Split, group_rows
+from fastdimred._data.rows import Split, group_rows, sample_rows
 from fastdimred._engines.base import Job, Validation
 from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.factorisation import Factorisation
@@ -22,6 +22,7 @@ class LinearModel(NamedTuple):
     targets: Floats  # (columns, n)
     # The penalty on each column, from its training variance (splits, d) and the weight (splits, 1).
     penalty: Callable[[Floats, Floats], Floats] | None = None
+    classify: bool = False  # the validation rows' targets are hidden; see `Design.held_out`
 
     def factorisations(
         self, job: Job, validations: Sequence[Validation], sides: int, vectors: bool = False
@@ -32,8 +33,9 @@ class LinearModel(NamedTuple):
         (n, d), n_fixed = job.X.shape, len(self.fixed)
         offsets = np.zeros(d + n_fixed + len(self.targets))
         if n_fixed:  # the fixed columns absorb any shift
-            offsets[:d] = job.X.typical_row()
-            sample = np.sort(self.targets[:, :: max(n // 9, 1)])
+            offsets[:d] = job.X.typical_row(job.weights)
+        if n_fixed and not self.classify:
+            sample = np.sort(self.targets[:, sample_rows(n, job.weights)])
             offsets[d + n_fixed :] = sample[:, sample.shape[1] // 2]
         extra = np.concatenate([self.fixed, self.targets - offsets[d + n_fixed :, None]])
         splits = [split for validation in validations for split in validation.splits]
@@ -45,17 +47,16 @@ class LinearModel(NamedTuple):
         )
 
         def make(validation: Validation, mix: Floats) -> Factorisation:
-            penalty = None
+            penalty = shrinkage = None
             if self.penalty is not None:
                 weight = mix[:, 0] @ groups.totals(n)[:, None]
-                sums, squares = (
-                    mix[:, 0] @ products.sums[:, :d],
-                    mix[:, 0] @ products.squares[:, :d],
-                )
-                penalty = self.penalty(variances(weight, sums, squares), weight)
+                spread = variances(job.X, groups, mix[:, 0], products.totals, offsets[:d])
+                penalty = self.penalty(spread, weight)
+                if self.classify and len(self.targets):
+                    shrinkage = (spread / (spread + penalty / weight)).max(axis=0)
             design = Design(
                 job.X, extra, n_fixed, offsets, job.weights, validation.splits, penalty, sides,
-                vectors, validation.leave_one_out, job.max_memory,
+                vectors, validation.leave_one_out, self.classify, shrinkage, job.max_memory,
             )  # fmt: skip
             origin = CrossProductOrigin(design, products, mix)
             return Factorisation(origin, job.blocks, job.expected_columns)

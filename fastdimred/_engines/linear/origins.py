@@ -83,7 +83,7 @@ class CrossProductOrigin(Origin):
             self.mix.reshape(-1, self.mix.shape[2]),
             edge.reshape(len(edge), -1, design.width),
         )
-        np.matmul(mix, products.squares, out=flat[0])
+        np.matmul(mix, products.totals.squares, out=flat[0])
         np.matmul(mix, products.extra_rows[:, watched[0] - d :].swapaxes(0, 1), out=flat[1:])
         if design.penalty is not None:
             edge[0, :, 0, :d] += design.penalty

@@ -6,7 +6,6 @@ import numpy as np
 
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.linear.trials import Trials
-from fastdimred._engines.predicting import CLASS_TIE
 from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed
 from fastdimred._types import Array, Floats, Indices
 
@@ -139,15 +138,23 @@ def try_moves(tableau: Tableau, columns: Indices) -> tuple[Moves, Trials]:
 
 
 def outputs(
-    moves: Moves, before: Floats, gain: Floats | float, bias: Floats | float, as_labels: bool
+    moves: Moves,
+    before: Floats,
+    gain: Floats | float,
+    bias: Floats | float,
+    tie: Floats | None = None,
 ) -> Array:
-    """`before` (watched, rows) + `bias` + `gain` (splits, 1, 1) × the watched vectors' change."""
+    """`before` (watched, rows) + `bias` + `gain` (splits, 1, 1) × the watched vectors' change.
+
+    With each move's `tie`, the result is the label of the greatest output instead.
+    """
+    as_labels = tie is not None
     (count, width), n_splits = moves.columns.shape, len(moves.bounds) - 1
     weights = np.ascontiguousarray(-gain * moves.factors[..., width:-1].swapaxes(2, 3))
     values = np.empty((count * (not as_labels), *before.shape))
     labels = np.empty((count * as_labels, before.shape[1]), np.int32)
     biases = np.empty((count, n_splits, len(before)))
-    biases[:] = bias - as_labels * CLASS_TIE * np.arange(len(before))
+    biases[:] = bias if tie is None else bias - tie[:, None, None] * np.arange(len(before))
     _outputs(
         moves, _Change(before, biases, weights), values, labels, work=count * before.size * width
     )

@@ -1,0 +1,150 @@
+"""Where an LDA estimator is not plain LDA, and what it predicts there.
+
+The factorisation inverts the within-class scatter W plus a vanishing ridge. Estimators do the same
+until W is nearly singular, and then each goes its own way.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastdimred._data.factors import upper_factor
+from fastdimred._data.moments import FAINT, NEAR_SQUARE
+from fastdimred._data.rows import Split
+from fastdimred._engines.base import Job
+from fastdimred._engines.refit import weight_parameters
+from fastdimred._types import Floats, Indices, Mask
+
+DEFAULT_TOL = 1e-4  # scikit-learn's
+# In standard deviations. Classes so far apart differ along a direction in which they barely vary.
+FAR_APART = 100.0
+SHARED = 32  # subsets that share one QR factor of their columns
+
+
+class Conditioning(NamedTuple):
+    """What else decides it, after each move. All broadcast to (moves, splits)."""
+
+    separation: Floats  # the greatest distance of a class mean from a typical row
+    dependent: Mask  # whether some columns are exactly dependent on the training rows
+    size: Indices  # the number of columns
+    freedom: tuple[Floats, Floats]  # the least and the most rows, less the classes
+
+
+class Departure(ABC):
+    refits = True
+    least_variance = FAINT  # an eigenvalue below this may be treated as zero
+
+    @abstractmethod
+    def applies(self, found: Conditioning, n_classes: int) -> Mask:
+        """Where the estimator may differ from plain LDA, for a reason other than small variance."""
+
+    def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
+        """(subsets, classes, validation rows), or NaN where the estimator cannot be fitted."""
+        fits = (delayed(_refit)(job.estimator, *_data(job, split, s)) for s in subsets)
+        return np.array(Parallel(job.n_jobs if len(subsets) > 1 else 1)(fits))
+
+
+def _data(job: Job, split: Split, subset: Indices) -> tuple[Any, ...]:
+    X, (classes, codes) = job.X.read(subset).T, job.labels
+    names = [] if job.weights is None else weight_parameters(job.estimator)
+    weights = {name: job.weights[split.train] for name in names if job.weights is not None}
+    return X[split.train], codes[split.train], weights, X[split.validation], len(classes)
+
+
+def _refit(
+    estimator: Any, X: Floats, codes: Indices, weights: Any, X_val: Floats, n_classes: int
+) -> Floats:
+    try:
+        with config_context(enable_metadata_routing=False):
+            model = clone(estimator).fit(X, codes, **weights)
+    except (np.linalg.LinAlgError, ValueError):
+        return np.full((n_classes, len(X_val)), np.nan)
+    scores, found = np.full((n_classes, len(X_val)), -np.inf), model.decision_function(X_val).T
+    scores[model.classes_] = found if found.ndim == 2 else [np.zeros_like(found), found]
+    return scores
+
+
+@dataclass(frozen=True)
+class OurDeparture(Departure):
+    """Our LDA. If `guarded`, it raises its floor near a square W, and scales its odds beyond."""
+
+    guarded: bool
+    odds_matter: bool
+
+    def applies(self, found: Conditioning, n_classes: int) -> Mask:
+        least, most = found.freedom
+        below = (found.size < most * NEAR_SQUARE) | self.odds_matter
+        return self.guarded & (found.size > least / NEAR_SQUARE) & below
+
+
+class SolverDeparture(Departure):
+    """scikit-learn's "lsqr" and "eigen" solvers, whose answer for a singular W is LAPACK's."""
+
+    def applies(self, found: Conditioning, n_classes: int) -> Mask:
+        return (found.separation > FAR_APART) | found.dependent
+
+
+@dataclass(frozen=True)
+class Truncation(Departure):
+    """scikit-learn's "svd" solver, which drops the directions whose spread is below `tol`.
+
+    It drops those within the classes, and then those between them, relative to the widest.
+    """
+
+    tol: float
+    priors: Floats | None
+    refits = False
+
+    @property
+    def least_variance(self) -> float:  # type: ignore[override]
+        return max(self.tol**2, FAINT)  # below that, our ridge would show
+
+    def applies(self, found: Conditioning, n_classes: int) -> Mask:
+        coarse = n_classes > 2 and self.tol > DEFAULT_TOL
+        return (found.separation > FAR_APART) | found.dependent | coarse
+
+    def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
+        parts = (subsets[start : start + SHARED] for start in range(0, len(subsets), SHARED))
+        return np.concatenate([self._class_scores(job, split, part) for part in parts])
+
+    def _class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
+        (train, rows), (classes, codes) = split, job.labels
+        columns, positions = np.unique(subsets, return_inverse=True)
+        positions, values = positions.reshape(subsets.shape), job.X.read(columns).T
+        members = np.arange(len(classes))[:, None] == codes[train]
+        counts = members.sum(axis=1)
+        priors = counts if self.priors is None else self.priors * (counts > 0)
+        priors = priors / priors.sum()
+
+        # Measured from a row of its class, a column that is constant there is exactly zero.
+        values -= values[train[0]]
+        anchors = values[train[members.argmax(axis=1)]]
+        within = values[train] - anchors[codes[train]]
+        means = members @ within / np.maximum(counts, 1)[:, None]
+        within -= means[codes[train]]
+        means += anchors
+        centre, spread = priors @ means, np.sqrt(np.mean(within**2, axis=0))
+        spread[spread == 0] = 1
+
+        def of_each(matrix: Floats) -> Floats:
+            """(subsets, rows of the matrix, k)"""
+            return (matrix / spread)[:, positions].swapaxes(0, 1)
+
+        factor = of_each(upper_factor(within) / np.sqrt(len(train)))
+        _, sizes, directions = np.linalg.svd(factor, full_matrices=False)
+        scales = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > self.tol)
+        whiten = directions.mT * scales[:, None]
+        means, failed = of_each(means - centre) @ whiten, ~scales.any(axis=1)
+        _, sizes, directions = np.linalg.svd(means * np.sqrt(priors)[:, None], full_matrices=False)
+        directions *= (sizes > self.tol * sizes[:, :1])[:, :, None]
+        means = means @ directions.mT
+        slopes = means @ directions @ whiten.mT
+        with np.errstate(divide="ignore"):
+            bias = np.log(priors) - (means**2).sum(axis=2) / 2
+        bias[failed] = np.nan
+        return slopes @ of_each(values[rows] - centre).mT + bias[:, :, None]
