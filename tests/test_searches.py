@@ -257,7 +257,7 @@ def test_backward_ridge_with_more_features_than_rows(cv, scoring, unit):
         direction="backward",
         cv=cv,
         scoring=scoring,
-        max_memory=3e5,
+        max_memory=1e6,
     ).fit(X, y, sample_weight=weights)
     oracle = naive.validated_least_squares(X, y, list(cv.split(X)), scoring, weights, alpha=2.0)
     for step in [selector.path_.start, *selector.path_[::21]]:

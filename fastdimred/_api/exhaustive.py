@@ -7,7 +7,7 @@ import numpy as np
 from fastdimred._api import options
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Selector
-from fastdimred._data.limits import MAX_MEMORY
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.best_subsets import can_bound
 from fastdimred._engines.criteria import FROM_RSS, PENALISED
@@ -97,6 +97,9 @@ class ExhaustiveFeatureSelector(Selector):
 
     def _space(self, columns: options.Columns) -> Space:
         return columns.space(self.feature_groups, self.include, self.exclude, None, full=False)
+
+    def _moves_tuples(self, size: int) -> bool:
+        return size > 1 and self.criterion not in FROM_RSS  # branch and bound scores none
 
     def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Exhaustive, bool]:
         options.require(options.is_count(self.n_best), "n_best", self.n_best, "a count from 1")

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from functools import partial
-from typing import Any
+from functools import partial, wraps
+from typing import Any, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -11,6 +11,8 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs
+from fastdimred._api.options import require_limit
+from fastdimred._data import memory
 from fastdimred._data.dense import SMALL_VALUES
 from fastdimred._data.matrix import Block, Storage
 from fastdimred._data.standardized import Centre
@@ -19,6 +21,7 @@ from fastdimred._types import Array, Floats
 
 # Of an attribute's largest value; those down to 1e-13 of it must keep their digits too.
 FLOAT32_RANGE = 1e-24, 1e37
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -100,6 +103,18 @@ def _project(centre: Centre, right: Floats, finish: Any, names: Any, block: Bloc
         if not (right.shape[1] and bool(block.xp.isfinite(block.xp.sum(projected[:, 0])))):
             inputs.check_finite(block, names)
     return projected if finish is None else finish(block, projected)
+
+
+def within_budget(method: Method) -> Method:
+    """Run an estimator's method within its `max_memory`."""
+
+    @wraps(method)
+    def budgeted(self: Any, *arguments: Any, **options: Any) -> Any:
+        require_limit("max_memory", self.max_memory)
+        with memory.budget(self.max_memory):
+            return method(self, *arguments, **options)
+
+    return cast(Method, budgeted)
 
 
 def replace_state(estimator: Any, fitted: Any) -> None:

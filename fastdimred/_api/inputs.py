@@ -11,6 +11,7 @@ from sklearn.utils import check_array
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
+from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix, Storage, UnusableColumns
 from fastdimred._data.rows import encode
 from fastdimred._data.storage import (
@@ -22,6 +23,8 @@ from fastdimred._data.storage import (
     wrap,
 )
 from fastdimred._types import Array, Floats, Indices
+
+SMALL_COPY = 2**20  # bytes: counting a frame as copied takes less time than finding out
 
 
 def read_matrix(X: Any, name: str = "X") -> Storage:
@@ -39,17 +42,28 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
     if hasattr(type(X), "collect_schema") and not hasattr(type(X), "to_numpy"):
         raise ValueError(f"{name} is a lazy polars frame. Pass {name}.collect().")
     if hasattr(type(X), "columns") and hasattr(type(X), "dtypes"):
-        X = _from_frame(X, name)
-    values = host_array(X)
+        values = _from_frame(X, name)
+        copied = values.nbytes < SMALL_COPY or not np.may_share_memory(values, _first_column(X))
+    else:
+        values = host_array(X)
+        copied = isinstance(X, list | tuple)
     if values.ndim == 2 and values.dtype.kind in "OUSTmM":
         source = np.asarray(X, dtype=object) if isinstance(X, list | tuple) else values
         source = masked_as_nan(source) if source.dtype == object else source
         if text := [j for j, column in enumerate(source.T) if not _holds_numbers(column)]:
             raise _not_numeric(name, text, None)
-        values = source.astype(np.float64)
+        values, copied = source.astype(np.float64), True
     if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
         check_array(values, input_name=name)  # raises scikit-learn's familiar message
+    if copied or np.ma.is_masked(values):
+        memory.charge(values.nbytes)
+        if values.nbytes > SMALL_COPY:
+            memory.require(0, f"Converting {name} to one array", "Pass a NumPy array")
     return wrap(values)
+
+
+def _first_column(frame: Any) -> Array:
+    return (frame.iloc[:, 0] if hasattr(frame, "iloc") else frame[:, 0]).to_numpy()
 
 
 def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:
@@ -103,6 +117,7 @@ def _from_frame(frame: Any, name: str) -> Array:
     text = [j for j in others if dtypes[j].kind != "O" or not _numeric_series(frame.iloc[:, j])]
     if text:
         raise _not_numeric(name, text, frame.columns)
+    memory.require(8.0 * frame.size, f"Converting {name} to one array", "Pass a NumPy array")
     return frame.to_numpy(np.float64, na_value=np.nan)
 
 

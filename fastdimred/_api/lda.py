@@ -17,10 +17,12 @@ from fastdimred._api.extractor import (
     is_rounded,
     replace_state,
     rounded,
+    within_budget,
     working_copy,
 )
-from fastdimred._data.limits import MAX_MEMORY, check_square
+from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Storage
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.moments import Moments, moments
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Centre
@@ -60,7 +62,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
     unbiased : bool, default=False
         Divide the pooled scatter by n − classes, as R does, instead of by n.
     max_memory : float, default=8e9
-        The most bytes that square matrices may take.
+        The most bytes that a fit may add to the process.
 
     Attributes
     ----------
@@ -104,6 +106,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         self.unbiased = unbiased
         self.max_memory = max_memory
 
+    @within_budget
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. `sample_weight` are frequencies."""
         model = working_copy(self, keep=False)
@@ -124,7 +127,8 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         estimator, automatic = self.covariance_estimator, self.shrinkage == "auto"
         wide = discriminant.is_wide(matrix) and not self.store_covariance and estimator is None
         size, instead = matrix.shape[not wide], "Select features, or reduce them with PCA, first"
-        check_square(size, self.max_memory, WHAT, instead, copies=5)
+        memory.charge(8.0 * (12 * groups.size + 8) * matrix.shape[1] + 32.0 * matrix.shape[0])
+        memory.expect_square(size, WHAT, instead, copies=5)
         classes = moments(matrix, groups, scatter=not (wide or automatic or estimator is not None))
         within, regularisation = classes.scatter[0], None
         if estimator is not None:
@@ -147,6 +151,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         else:
             self._solve(classes, priors, within, matrix.dtype)
 
+    @within_budget
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows. The model is usable once it has seen two classes, and one twice.
 
@@ -160,7 +165,7 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
             )
         model, first = copy_to_extend(self)
         matrix, y, weights, names = model._read(X, y, sample_weight, first)
-        check_square(matrix.shape[1], self.max_memory, WHAT, "Use fit", copies=5)
+        memory.expect_square(matrix.shape[1], WHAT, "Use fit", copies=5)
         own, codes = inputs.weighted_classes(y, weights)
         declared = own if classes is None else np.unique(inputs.read_complete(classes, "classes"))
         if not np.isin(own, declared).all():
@@ -193,7 +198,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         options.require(valid, "n_components", self.n_components, "None or a count from 1")
         options.require_choice("solver", self.solver, ("auto", "svd", "lsqr", "eigen"))
         options.require_flags(self, "store_covariance", "unbiased")
-        options.require_limit("max_memory", self.max_memory)
         if amount and self.covariance_estimator is not None:
             raise ValueError(
                 "covariance_estimator and shrinkage parameters are not None. Only one of the two "

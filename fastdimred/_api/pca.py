@@ -13,10 +13,12 @@ from fastdimred._api.extractor import (
     fitting,
     replace_state,
     rounded,
+    within_budget,
     working_copy,
 )
-from fastdimred._data.limits import MAX_MEMORY, check_square
+from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Storage
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.moments import Moments, moments
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.standardized import Centre
@@ -42,7 +44,7 @@ class PCA(Extractor):
     standardize : bool, default=False
         Divide each column by its standard deviation first.
     max_memory : float, default=8e9
-        The most bytes that square matrices may take.
+        The most bytes that a fit may add to the process.
     copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
         scikit-learn's choices of method. They change nothing here: X is never overwritten, and the
         answer is always exact and repeatable.
@@ -93,6 +95,7 @@ class PCA(Extractor):
         self.power_iteration_normalizer = power_iteration_normalizer
         self.random_state = random_state
 
+    @within_budget
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the components. `sample_weight` are frequencies; `y` is ignored."""
         model = working_copy(self, keep=False)
@@ -114,13 +117,12 @@ class PCA(Extractor):
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
         with fitting(matrix, names):
             count = max(self._count(most), 1)
-            total, spectrum = principal.decompose(
-                matrix, weights, self.standardize, count, self.max_memory
-            )
+            total, spectrum = principal.decompose(matrix, weights, self.standardize, count)
         model._publish(total, spectrum, n, matrix.dtype)
         replace_state(self, model)
         return self
 
+    @within_budget
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, of any size. The model is usable once it has seen enough of them.
 
@@ -131,7 +133,7 @@ class PCA(Extractor):
         n, d = _rows(matrix, weights), matrix.shape[1]
         if self._count(d) > d:
             raise ValueError(f"n_components={self.n_components} is more than n_features={d}.")
-        check_square(d, self.max_memory, "partial_fit", "Use fit, on a memory map if need be")
+        memory.expect_square(d, "partial_fit", "Use fit, on a memory map if need be")
         with fitting(matrix, names):
             total = moments(matrix, RowGroups.single(weights))
             if not first:
@@ -152,7 +154,6 @@ class PCA(Extractor):
         options.require(valid, "n_components", size, "a count, a fraction in (0, 1), 'mle' or None")
         options.require_flags(self, "whiten", "standardize")
         options.require_choice("svd_solver", self.svd_solver, SOLVERS)
-        options.require_limit("max_memory", self.max_memory)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=first)
         return matrix, inputs.read_weights(sample_weight, matrix.shape[0]), names
@@ -273,9 +274,10 @@ class PCA(Extractor):
         """The mean of `score_samples`."""
         return float(inputs.host_array(self.score_samples(X)).mean(dtype=np.float64))
 
+    @within_budget
     def _model_matrix(self, power: int) -> Floats:
         variances, scale = self._model_variances(), self._scale() ** power
-        check_square(len(scale), self.max_memory, "The covariance", "Use score_samples", copies=2)
+        memory.expect_square(len(scale), "The covariance", "Use score_samples", copies=2)
         values = np.power(variances, power, out=0 * variances, where=self._are_real(variances))
         components = self._components()
         noise = values[-1] * (len(components) < len(values))

@@ -13,6 +13,7 @@ from sklearn.utils import get_tags
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
 from fastdimred._api import inputs, scorers, splits
+from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix, UnusableColumns
 from fastdimred._data.rows import RowGroups, Split
 from fastdimred._data.stacked import Stacked
@@ -20,6 +21,9 @@ from fastdimred._engines.base import Job, Validation
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
 from fastdimred._engines.refit import final_step, weight_parameters
 from fastdimred._types import Array
+
+# What any fit holds for each row and each column: y, weights, splitting; shifts, masks, scores.
+ROW_VALUES, COLUMN_VALUES = 6, 12
 
 
 class Metadata(NamedTuple):
@@ -101,6 +105,9 @@ def pose(
             f"sample_weight was given, but {type(final_step(estimator)).__name__}.fit takes none. "
             "Repeat the rows instead, or use an estimator that takes weights."
         )
+
+    outputs = 1 if y is None or y.ndim == 1 else y.shape[1]
+    memory.charge(8.0 * (ROW_VALUES * n_rows * outputs + COLUMN_VALUES * X.shape[1]))
 
     if criterion != "cv":
         rows = splits.weighted_rows(n_rows, weights)

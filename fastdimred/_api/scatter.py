@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from fastdimred._api import inputs, options
-from fastdimred._data.limits import MAX_MEMORY, check_square
+from fastdimred._data import memory
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.moments import moments
 from fastdimred._data.rows import RowGroups
 from fastdimred._kernels.threads import kernel_threads
@@ -81,7 +82,7 @@ def scatter_matrices(
         The m of S_B: the mean of all rows, or the plain mean of the class means. With "classes",
         total ≠ within + between unless the classes are of one size.
     max_memory : float, default=8e9
-        The most bytes that the matrices may take.
+        The most bytes that the call may add to the process.
 
     Returns
     -------
@@ -95,14 +96,15 @@ def scatter_matrices(
     """
     options.require_choice("grand_mean", grand_mean, ("samples", "classes"))
     options.require_limit("max_memory", max_memory)
-    matrix = inputs.read_matrix(X)
-    n, d = matrix.shape
-    weights = inputs.read_weights(sample_weight, n)
-    classes, codes = inputs.weighted_classes(inputs.read_classes(y, n), weights)
-    groups = RowGroups.by_class(codes, len(classes), weights)
-    check_square(d, max_memory, "The scatter", "Pass fewer features", copies=2 * len(classes) + 3)
-    with inputs.naming_columns(matrix, getattr(X, "columns", None)), kernel_threads():
-        found = moments(matrix, groups, pooled=False)
+    with memory.budget(max_memory):
+        matrix = inputs.read_matrix(X)
+        n, d = matrix.shape
+        weights = inputs.read_weights(sample_weight, n)
+        classes, codes = inputs.weighted_classes(inputs.read_classes(y, n), weights)
+        groups = RowGroups.by_class(codes, len(classes), weights)
+        memory.expect_square(d, "The scatter", "Pass fewer features", 2 * len(classes) + 3)
+        with inputs.naming_columns(matrix, getattr(X, "columns", None)), kernel_threads():
+            found = moments(matrix, groups, pooled=False)
 
     def between(shares: Floats) -> Floats:
         deviations = found.deviations(shares / shares.sum()) * np.sqrt(found.weights)[:, None]

@@ -19,6 +19,7 @@ from fastdimred._api.dispatch import choose_model
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem, allows_nan, check_for_refit, pose, route
 from fastdimred._api.progress import Progress
+from fastdimred._data import memory
 from fastdimred._data.storage import is_storage, unlabelled
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import FROM_RSS, PENALISED, SEPARABILITY
@@ -32,6 +33,7 @@ from fastdimred._types import Mask
 
 # The defaults of max_subsets: minutes of work for a compiled engine, hours for refitting.
 MAX_SUBSETS, MAX_REFITS = 10**8, 10**6
+USUAL_SIZE = 16  # that the engines plan for when the size is open
 
 
 class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
@@ -55,6 +57,10 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     @abstractmethod
     def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Search, bool]:
         """The search, and whether nested validation is to choose among its sizes."""
+
+    @abstractmethod
+    def _moves_tuples(self, size: int) -> bool:
+        """Whether a search for about so many units scores moves of several."""
 
     def fit(
         self,
@@ -87,22 +93,19 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         self._check_options(X_val is not None, y_val is not None)
-        matrix = inputs.read_matrix(X)
-        for attribute in [name for name in vars(self) if name.endswith("_")]:
-            delattr(self, attribute)
-        names = inputs.remember_columns(self, X, matrix, reset=True)
-        held_out = None
-        if X_val is not None:
-            held_out = inputs.read_matrix(X_val, "X_val"), y_val
-            inputs.remember_columns(self, X_val, held_out[0], reset=False)
-        space = self._space(options.Columns(matrix.shape[1], names))
-        sizes = options.size_range(self.n_features_to_select, space)
-
-        with closing(Progress(self.progress)) as progress:
+        with memory.budget(self.max_memory), closing(Progress(self.progress)) as progress:
+            matrix = inputs.read_matrix(X)
+            for attribute in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, attribute)
+            names = inputs.remember_columns(self, X, matrix, reset=True)
+            held_out = None
+            if X_val is not None:
+                held_out = inputs.read_matrix(X_val, "X_val"), y_val
+                inputs.remember_columns(self, X_val, held_out[0], reset=False)
+            space = self._space(options.Columns(matrix.shape[1], names))
             problem = pose(
                 self, matrix, y, route(self, sample_weight, groups, params), held_out,
-                blocks=space.blocks, max_memory=self.max_memory, n_jobs=self.n_jobs,
-                expected_columns=int(np.clip(16, *sizes)) if sizes else 16, tick=progress.tick,
+                blocks=space.blocks, n_jobs=self.n_jobs, tick=progress.tick, **self._extent(space),
             )  # fmt: skip
             model = choose_model(problem.job)
             refit = isinstance(model, Refit)
@@ -115,6 +118,18 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                     check_for_refit(problem.job)
                 self._run(search, nested, space, problem, model, progress)
         return self
+
+    def _extent(self, space: Space) -> dict[str, Any]:
+        """What the engines should know of the search, to plan their memory."""
+        sizes = options.size_range(self.n_features_to_select, space)
+        units = int(np.clip(USUAL_SIZE, *sizes)) if sizes else USUAL_SIZE
+        start, columns = int(space.start[space.unit_of].sum()), len(space.unit_of)
+        added = max(units - int(space.start.sum()), 0) * columns // space.count
+        return {
+            "start_columns": start,
+            "expected_columns": min(added, columns - start),
+            "moves_tuples": self._moves_tuples(units),
+        }
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         criterion, estimator, n_jobs = self.criterion, self.estimator, self.n_jobs

@@ -8,7 +8,7 @@ from fastdimred._api import options
 from fastdimred._api.options import require
 from fastdimred._api.problem import Problem
 from fastdimred._api.selector import Selector
-from fastdimred._data.limits import MAX_MEMORY
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.base import Model
 from fastdimred._engines.criteria import PENALISED
 from fastdimred._engines.least_squares import LeastSquares
@@ -60,7 +60,7 @@ class SequentialFeatureSelector(Selector):
     max_subsets : int, optional
         The most tuples that one move may score: by default 10⁸, or 10⁶ when refitting.
     max_memory : float, default=8e9
-        The most bytes that d × d matrices may take.
+        The most bytes that the fit may add to the process.
 
     Attributes
     ----------
@@ -154,6 +154,9 @@ class SequentialFeatureSelector(Selector):
     def _space(self, columns: options.Columns) -> Space:
         full = self.direction == "backward"
         return columns.space(self.feature_groups, self.include, self.exclude, self.start, full)
+
+    def _moves_tuples(self, size: int) -> bool:
+        return self.features_per_step > 1 and size > 1
 
     def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Sequential, bool]:
         sizes, tol = options.size_range(self.n_features_to_select, space), self.tol

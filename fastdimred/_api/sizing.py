@@ -9,6 +9,7 @@ from scipy.special import fdtrc
 
 from fastdimred._api.problem import Problem
 from fastdimred._api.progress import Progress
+from fastdimred._data import memory
 from fastdimred._data.rows import Split
 from fastdimred._engines.base import EngineMaker, Model, Validation
 from fastdimred._engines.criteria import log_choose
@@ -88,9 +89,22 @@ def _extended_bic_size(walk: Walk, sizes: list[int], problem: Problem, model: Mo
     job, path = problem.job, walk.path
     used = np.unique(np.concatenate([path.start.features, *(move[0] for move in path.moves)]))
     used, (n, d) = used.astype(np.intp), job.X.shape
-    X = job.X if len(used) == d else job.X.take(used)
+    expected = len(used)
+    if len(used) == d or 16 * n * len(used) > memory.spare():
+        X, used = job.X, np.arange(d)
+    else:
+        X = job.X.take(used)
     rows = np.arange(n)
-    fits = replace(job, X=X, criterion="bic", scoring=None, blocks=(), expected_columns=len(used))
+    fits = replace(
+        job,
+        X=X,
+        criterion="bic",
+        scoring=None,
+        blocks=(),
+        expected_columns=expected,
+        start_columns=0,
+        moves_tuples=False,
+    )
     engine = model.engines(fits, [Validation([Split(rows, rows[:0])])])[0]()
     scores, count = {0: engine.fold_scores()[0]}, 0
     at = {walk.records[size].position: size for size in sizes}

@@ -1,6 +1,7 @@
 """From `cv` to validation splits, drawn once, and from those to nested ones."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import cache, partial
 from numbers import Integral
 from typing import Any
 
@@ -16,11 +17,13 @@ from sklearn.model_selection import (
 )
 
 from fastdimred._api.inputs import read_complete
+from fastdimred._data import memory
 from fastdimred._data.rows import Split
 from fastdimred._engines.base import Validation
 from fastdimred._types import Array, Floats, Indices
 
 _FOR_INDEPENDENT_ROWS = KFold, RepeatedKFold, ShuffleSplit, LeaveOneOut
+MANY_SPLITS = 50  # after so many, the memory for the rest is checked
 OUTER_FOLDS = 5
 FEW_FOLDS = range(3, 11)  # so many folds serve as their own outer folds
 
@@ -47,15 +50,25 @@ def draw(cv: Any, X: Any, y: Array | None, weights: Floats | None, **params: Any
         if len(rows) < 2:
             raise ValueError(f"Leave-one-out needs at least two rows, but n_samples={len(rows)}.")
         return Validation([Split(rows, rows)], leave_one_out=True)
-    return from_pairs(cv.split(X, y, **params), n_rows, weights)
+    count = cache(partial(cv.get_n_splits, X, y, params.get("groups"))) if _is_known(cv) else int
+    return from_pairs(cv.split(X, y, **params), n_rows, weights, count)
+
+
+def _is_known(cv: Any) -> bool:
+    return type(cv).__module__.startswith("sklearn.")
 
 
 def weighted_rows(n_rows: int, weights: Floats | None) -> Indices:
     return np.arange(n_rows) if weights is None else np.flatnonzero(weights)
 
 
-def from_pairs(pairs: Iterable[Any], n_rows: int, weights: Floats | None) -> Validation:
-    """Rows of zero weight are left out, and so are splits with nothing left to validate on."""
+def from_pairs(
+    pairs: Iterable[Any], n_rows: int, weights: Floats | None, count: Callable[[], int] = int
+) -> Validation:
+    """Rows of zero weight are left out, and so are splits with nothing left to validate on.
+
+    `count` tells how many splits will come, if that is known.
+    """
     splits = []
     for number, pair in enumerate(pairs):
         split = Split(*(_indices(rows, n_rows, number) for rows in pair))
@@ -63,7 +76,11 @@ def from_pairs(pairs: Iterable[Any], n_rows: int, weights: Floats | None) -> Val
             split = Split(*(rows[weights[rows] > 0] for rows in split))
             if not len(split.train):
                 raise ValueError(f"Every training row of split {number} has zero sample_weight.")
-        splits += [split] * (len(split.validation) > 0)
+        if len(split.validation):
+            splits.append(split)
+            memory.charge(split.nbytes)
+        if number % MANY_SPLITS == MANY_SPLITS - 1:
+            memory.require(split.nbytes * max(count() - number, 0), "These splits", "Use fewer")
     if not splits:
         raise ValueError(
             "cv gave no split with weighted validation rows. If it is a generator, an earlier fit "
@@ -165,6 +182,7 @@ def _nest(
             groups[split.validation] = number
     pairs = []
     for outer in _outer_splits(validation, groups, classes):
+        memory.charge(outer.nbytes)
         barred = outer.validation
         if _time_gap(splits) is not None:
             barred = np.arange(outer.train.max() + 1, n_rows)
@@ -173,6 +191,8 @@ def _nest(
 
 
 def _without(validation: Validation, barred: Indices, n_rows: int) -> Validation:
+    whole_size = sum(split.nbytes for split in validation.splits)
+    memory.require(whole_size, "Nesting these splits", "Use fewer, or give n_features_to_select")
     allowed = np.ones(n_rows, bool)
     allowed[barred] = False
     splits = []
@@ -180,6 +200,7 @@ def _without(validation: Validation, barred: Indices, n_rows: int) -> Validation
         split = Split(*(rows[allowed[rows]] for rows in whole))
         if len(split.train) and len(split.validation) >= min(len(whole.validation), 2):
             splits.append(split)
+            memory.charge(split.nbytes)
     return validation._replace(splits=splits)
 
 

@@ -4,17 +4,19 @@ from math import prod
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._kernels.jit import Kernel, allocating_helper, prange
 from fastdimred._types import Floats
 
 HUGE_PAGE = 2**18  # values. NumPy asks the system for such pages, for arrays of two or more
 LARGE = HUGE_PAGE // 2
+ROOMY = 2**29  # spare bytes from which the padding of every such array does not matter
 
 
 def empty(shape: tuple[int, ...]) -> Floats:
     """A large array gets whole huge pages: one costs as much as sixty of its 512 small ones."""
     size = prod(shape)
-    if size < LARGE:
+    if size < LARGE or memory.spare() < ROOMY:
         return np.empty(shape)
     # The first page is left out: earlier arrays have often touched it, which splits it up.
     values = np.empty(size + -size % HUGE_PAGE + 2 * HUGE_PAGE)[HUGE_PAGE:]

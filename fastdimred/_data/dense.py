@@ -4,11 +4,11 @@ from operator import add
 
 import numpy as np
 
-from fastdimred._data import passes, portable
+from fastdimred._data import memory, passes, portable
 from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Block, Products, Request
-from fastdimred._kernels.threads import in_lanes
+from fastdimred._kernels.threads import in_lanes, thread_count
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
@@ -23,7 +23,18 @@ class Dense(HostBlock):
 
     def _block_rows(self) -> int:
         d = max(self.shape[1], 1)
-        return max(BLOCK_VALUES // d, min(LEAST_BLOCK, 16 * BLOCK_VALUES // d))
+        most = memory.batch(16 * BLOCK_VALUES * thread_count()) // thread_count() // d
+        return min(max(BLOCK_VALUES // d, LEAST_BLOCK), most)
+
+    def take(self, columns: Indices) -> HostBlock:
+        memory.require(self.values.itemsize * self.shape[0] * len(columns))
+        return self._like(memory.hold(self.values[:, columns]))
+
+    def take_rows(self, rows: Indices | slice) -> HostBlock:
+        if isinstance(rows, slice):
+            return self._like(self.values[rows])
+        memory.require(self.values.itemsize * self.shape[1] * len(rows))
+        return self._like(memory.hold(self.values[rows]))
 
     def rows(self, rows: Indices) -> Floats:
         return self.values[rows].astype(np.float64, copy=False)
@@ -64,7 +75,7 @@ class Dense(HostBlock):
 
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         n, d = self.shape
-        step = max(BLOCK_VALUES // n, 2 * LEAST_BLOCK)
+        step = max(memory.batch(max(BLOCK_VALUES, 2 * LEAST_BLOCK * n)) // n, 1)
 
         def lane(blocks: list[slice]) -> Floats:
             total = zeros((n, n))
@@ -74,11 +85,12 @@ class Dense(HostBlock):
                 total += part @ part.T
             return total
 
-        return sum(in_lanes(lane, [slice(at, at + step) for at in range(0, d, step)]), np.zeros(()))
+        blocks = [slice(at, at + step) for at in range(0, d, step)]
+        return sum(in_lanes(lane, blocks, memory.spare() / (8 * n * (2 * n + step))), np.zeros(()))
 
     def products(self, request: Request) -> Products:
         if self.values.size <= SMALL_VALUES or not passes.is_readable(self.values):
-            return portable.products(self, request, max(16 * BLOCK_VALUES // self.shape[1], 1))
+            return portable.products(self, request, 16 * BLOCK_VALUES)
         if passes.suits_bytes(self.values, request):
             return passes.byte_products(self.values, request)
         return passes.products(self.values, request)

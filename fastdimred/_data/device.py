@@ -100,7 +100,7 @@ class Device(Block):
         return self.xp.astype(self.xp.concat(parts), getattr(self.xp, like.dtype.name))
 
     def products(self, request: Request) -> Products:
-        return portable.products(self, request, self._spans(0)[0][1])
+        return portable.products(self, request, BLOCK_VALUES)
 
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         total = 0

@@ -7,6 +7,8 @@ import numpy as np
 from fastdimred._data.matrix import Block, Matrix, Request
 from fastdimred._types import Floats
 
+FACTOR_ROWS = 4  # for each column, that a merged factor may have
+
 
 def upper_factor(values: Floats) -> Floats:
     return np.asarray(np.linalg.qr(values, mode="r"))
@@ -22,7 +24,7 @@ def triangular_factor(block: Block, values: Any) -> Floats:
 def merge_factors(first: Floats, second: Floats) -> Floats:
     """A factor of both; it is made triangular again only when that shortens it enough to pay."""
     both = np.vstack([first, second])
-    return both if len(both) <= 4 * both.shape[1] else upper_factor(both)
+    return both if len(both) <= FACTOR_ROWS * both.shape[1] else upper_factor(both)
 
 
 def group_factors(matrix: Matrix, request: Request) -> list[Floats]:

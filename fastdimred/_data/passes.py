@@ -6,7 +6,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from fastdimred._data import strips, tiles
+from fastdimred._data import memory, strips, tiles
 from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Products, Request
 from fastdimred._data.strips import LANES, MOST_VECTORS, STRIP
@@ -38,12 +38,17 @@ def products(values: Array, request: Request) -> Products:
     picked = columns if request.picked is None else request.picked
     shape = 1 if request.pooled else groups.size, len(picked), len(columns)
     work = 2.0 * n * max(len(groups.labels), 1) * len(columns) * (len(picked) + 8)
-    # Lanes depend on the shape alone, so sums round alike for any number of threads.
-    affordable = max(LANE_VALUES, n * len(columns) // 16) // max(int(np.prod(shape)), 1)
+    # Lanes depend on the shape and the budget alone, so sums round alike for any number of threads.
+    size = int(np.prod(shape)) + 2 * groups.size * len(columns) * request.totals
+    affordable = min(max(LANE_VALUES, n * len(columns) // 16), memory.spare() / 8) // max(size, 1)
     lanes = int(max(min(MAX_LANES, affordable, work // LANE_WORK, n // 1024), 1))
     lanes = 1 << lanes.bit_length() - 1
     tiling = _tiling(source, shape, groups.size, lanes)
 
+    tile_values = tiling.rows * (tiling.columns + min(len(picked), SCATTER_TILE[1]))
+    tile_values += tiling.stripe * (len(picked) + STRIP + 2) * (tiling.in_strips > 0)
+    threads = min(thread_count(), len(tiling.tasks))
+    memory.require(8.0 * ((lanes + (lanes > 1)) * size + threads * tile_values))
     cross = zeros((lanes, *shape))
     totals = zeros((lanes, groups.size, 2 * request.totals, len(columns)))
     rounds, (start, stop) = int(work // ROUND_WORK) + 1, tiling.tasks[:, 1:3].T.copy()
@@ -158,7 +163,9 @@ def byte_products(values: Array, request: Request) -> Products:
         for group, rows in enumerate(members)
         for start in range(0, len(rows), BYTE_ROWS)
     ]
-    cross, sums, squares = reduce(Products.merge, in_lanes(lane, blocks))
+    size = 8 * d * ((2 * outputs + 1) * d + BYTE_ROWS)  # of a lane
+    memory.require(size)
+    cross, sums, squares = reduce(Products.merge, in_lanes(lane, blocks, memory.spare() / size))
     change = np.broadcast_to(middle - request.shift, sums.shape)
     shifted = sums + change * np.array([[len(rows)] for rows in members])
     for output in range(outputs):

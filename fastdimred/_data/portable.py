@@ -5,15 +5,18 @@ It serves GPU arrays, and the NumPy arrays that are too small or too unusual for
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Products, Request
 
 
-def products(block: Block, request: Request, step: int) -> Products:
-    """See `Matrix.products`; `step` rows are converted to float64 at once."""
+def products(block: Block, request: Request, tile_values: int) -> Products:
+    """See `Matrix.products`; up to `tile_values` are converted to float64 at once."""
     xp, values, send, (n, d) = block.xp, block.native(), block.send, block.shape
     groups, shifts, width = request.groups, send(request.shift), d + len(request.extra)
     picked = None if request.picked is None else send(request.picked)
     shape = (width if request.picked is None else len(request.picked)), width
+    step = max((memory.batch(tile_values) if block.local else tile_values) // width, 1)
+    memory.require(8.0 * width * ((groups.size + 1) * shape[0] + 4 * groups.size))
     where = {"dtype": xp.float64, "device": shifts.device}
     cross = xp.zeros((1 if request.pooled else groups.size, *shape), **where)
     totals = xp.zeros((2, groups.size, width), **where)

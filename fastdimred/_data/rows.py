@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._types import Array, Floats, Indices
 
 
@@ -13,6 +14,10 @@ class Split(NamedTuple):
 
     train: Indices
     validation: Indices
+
+    @property
+    def nbytes(self) -> int:
+        return self.train.nbytes + self.validation.nbytes + 400  # with Python's objects
 
 
 class RowGroups(NamedTuple):
@@ -84,11 +89,14 @@ def group_rows(
     for split in splits:
         counts = [np.bincount(rows, minlength=n_rows) for rows in split]
         if not layers[-1].admit(*counts):
+            memory.require((12 * len(layers) + len(splits)) * n_rows, "These splits", "Use fewer")
             layers.append(_Layer(n_rows))
             layers[-1].admit(*counts)
 
-    mix = np.zeros((len(splits), 2, sum(layer.size for layer in layers)))
-    labels = np.empty((len(layers), n_rows), np.int32)
+    size = sum(layer.size for layer in layers)
+    memory.require(16.0 * len(splits) * size, "These splits", "Use fewer")
+    mix = memory.hold(np.zeros((len(splits), 2, size)))
+    labels = memory.hold(np.empty((len(layers), n_rows), np.int32))
     split_start = start = 0
     for position, layer in enumerate(layers):
         labels[position] = layer.labels + start

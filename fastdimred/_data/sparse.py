@@ -4,12 +4,14 @@ Centring is implicit. Only columns that are mostly non-zero are shifted, which a
 the mean of any other column is no larger than its spread, so subtracting it later cancels nothing.
 """
 
-from functools import cached_property
+from collections.abc import Callable
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from fastdimred._data import memory
 from fastdimred._data.buffers import zeros
 from fastdimred._data.host import HostBlock
 from fastdimred._data.matrix import Products, Request
@@ -18,6 +20,7 @@ from fastdimred._kernels.threads import thread_count
 from fastdimred._types import Array, Floats, Indices
 
 LEAST_BLOCK_NONZEROS = 2**17  # worth a thread
+COPIES, FEWER = "The working copies of sparse X", "Pass fewer rows"
 
 
 class Sparse(HostBlock):
@@ -25,17 +28,21 @@ class Sparse(HostBlock):
     dense = False
 
     def __init__(self, values: Any) -> None:
-        super().__init__(values if values.format in ("csr", "csc") else values.tocsr())
+        super().__init__(
+            values
+            if values.format in ("csr", "csc")
+            else _copy(values, sparse.csr_matrix if sparse.isspmatrix(values) else sparse.csr_array)
+        )
         self._groups: tuple[RowGroups, Floats, list[tuple[Indices, Any, Any]]] | None = None
         self._blocks: dict[tuple[int, int], HostBlock] = {}
 
     @cached_property
     def _by_rows(self) -> Any:
-        return sparse.csr_array(self.values, dtype=np.float64)
+        return _copy(self.values, partial(sparse.csr_array, dtype=np.float64))
 
     @cached_property
     def _by_columns(self) -> Any:
-        return sparse.csc_array(self.values, dtype=np.float64)
+        return _copy(self.values, partial(sparse.csc_array, dtype=np.float64))
 
     def _block_rows(self) -> int:
         return -(
@@ -44,7 +51,7 @@ class Sparse(HostBlock):
 
     def _between(self, start: int, stop: int) -> HostBlock:
         if (start, stop) not in self._blocks:  # slicing copies, and iterations come back for more
-            self._blocks[start, stop] = Sparse(self._by_rows[start:stop])
+            self._blocks[start, stop] = Sparse(_counted(self._by_rows[start:stop]))
         return self._blocks[start, stop]
 
     def rows(self, rows: Indices) -> Floats:
@@ -101,13 +108,19 @@ class Sparse(HostBlock):
     def _by_group(self, groups: RowGroups, shifts: Floats) -> list[tuple[Indices, Any, Any]]:
         """Each group's rows, and their shifted and weighted values by rows and by columns."""
         if self._groups is None or self._groups[0] is not groups or self._groups[1] is not shifts:
-            parts = []
+            parts, self._groups = [], None
+            # Each layer of groups is a copy, by rows and by columns; a shift at most doubles it.
+            layers, copies = max(len(groups.labels), 1), 4 if shifts.any() else 2
+            memory.require(_size(self._by_rows) * layers * copies, COPIES, FEWER)
             for group, rows in enumerate(groups.members(self.shape[0])):
                 values = self._by_rows if groups.size == 1 else self._by_rows[rows]
                 values = _subtract(values, shifts[group % len(shifts)])
                 if groups.weights is not None:
                     values = sparse.diags_array(np.sqrt(groups.weights[rows])) @ values
-                parts.append((rows, values, _Lazy(values)))
+                lazy = memory.hold(
+                    _Lazy(values), 2 * _size(values) + 8 * self.shape[1] + rows.nbytes
+                )
+                parts.append((rows, values, lazy))
             self._groups = groups, shifts, parts
         return self._groups[2]
 
@@ -116,6 +129,7 @@ class Sparse(HostBlock):
         width = d + len(request.extra)
         picked = np.arange(width) if request.picked is None else request.picked
         stored = picked[picked < d]
+        memory.require(8.0 * width * (len(picked) * (groups.size + 3) + 4 * groups.size))
         cross = zeros((1 if request.pooled else groups.size, len(picked), width))
         sums, squares = np.zeros((2, groups.size, width))
         for group, (rows, values, columns) in enumerate(self._by_group(groups, request.shift)):
@@ -146,6 +160,24 @@ class _Lazy:
     def get(self) -> Any:
         self._values = self._values.tocsc()
         return self._values
+
+
+def _size(values: Any) -> int:
+    """The bytes of a float64 copy."""
+    return (8 + values.indices.itemsize) * values.nnz + 8 * values.shape[0]
+
+
+def _counted(values: Any) -> Any:
+    return memory.hold(values, values.data.nbytes + values.indices.nbytes + values.indptr.nbytes)
+
+
+def _copy(values: Any, convert: Callable[[Any], Any]) -> Any:
+    """Convert, and count the result unless it shares the user's values."""
+    converted = convert(values)
+    if converted.format != values.format or converted.dtype != values.dtype:
+        _counted(converted)
+        memory.require(0, COPIES, FEWER)
+    return converted
 
 
 def _subtract(values: Any, shift: Floats) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Matrix, Products, Request, Summary
 from fastdimred._types import Floats, Indices
 
@@ -38,7 +39,9 @@ class Stacked(Matrix):
 
     def native(self) -> Any:
         parts = self.upper.native(), self.lower.native()
-        return np.vstack(parts) if self.dense else sparse.vstack(parts, "csr")
+        size = sum(16 * part.size for part in parts) / (1 + self.dense)
+        memory.require(size, "Joining X and X_val for this estimator", "Use cv instead")
+        return memory.hold(np.vstack(parts) if self.dense else sparse.vstack(parts, "csr"), size)
 
     def read(self, columns: Indices) -> Floats:
         return np.hstack([self.upper.read(columns), self.lower.read(columns)])

@@ -6,10 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastdimred._data.factors import merge_factors, triangular_factor
+from fastdimred._data import memory
+from fastdimred._data.factors import FACTOR_ROWS, merge_factors, triangular_factor
 from fastdimred._data.matrix import Block, Request, Storage
 from fastdimred._data.moments import Moments
 from fastdimred._data.rows import RowGroups
+from fastdimred._kernels.threads import thread_count
 from fastdimred._types import Floats
 
 # A mean within this many standard deviations of zero is subtracted after multiplying, which saves
@@ -91,6 +93,7 @@ class Standardized(NamedTuple):
 
     def factor_of(self, right: Floats) -> Floats:
         """R with RᵀR = (Z · right)ᵀ(Z · right), by QR, which does not square the condition."""
+        memory.require(8.0 * 3 * FACTOR_ROWS * right.shape[1] ** 2 * (1 + thread_count()))
         summarise = partial(_factor, self.centre, right * self.scale[:, None])
         return self.X.reduce_rows(summarise, merge_factors, self._weights)
 

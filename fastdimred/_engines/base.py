@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from fastdimred._data.limits import check_memory
+from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.rows import Split, encode
 from fastdimred._types import Array, Floats, Indices, Mask
@@ -34,14 +34,20 @@ class Validation(NamedTuple):
             or all(len(split.validation) == 1 for split in self.splits)
         )
 
-    def explicit(self, max_memory: float) -> "Validation":
-        """The same, with leave-one-out written out as n splits."""
-        if not self.leave_one_out:
-            return self
-        rows = self.splits[0].train
-        what = f"Leave-one-out on {len(rows):,} rows has no closed form for this model, and"
-        check_memory(40.0 * len(rows) ** 2, max_memory, what, "Use a few folds, such as cv=10")
-        return Validation([leave_out(rows, i) for i in range(len(rows))])
+
+def explicit(validations: Sequence[Validation]) -> list[Validation]:
+    """The same, with leave-one-out written out as n splits."""
+    if sizes := [len(each.splits[0].train) for each in validations if each.leave_one_out]:
+        what = f"Leave-one-out on {sizes[0]:,} rows has no closed form for this model, and"
+        squares = float(sum(size**2 for size in sizes))
+        memory.require(40 * squares, what, "Use a few folds, such as cv=10")
+        memory.charge(8 * squares + 400 * sum(sizes))
+    return [
+        Validation([leave_out(splits[0].train, i) for i in range(len(splits[0].train))])
+        if leave_one_out
+        else Validation(splits, False, pool_folds)
+        for splits, leave_one_out, pool_folds in validations
+    ]
 
 
 def leave_out(rows: Indices, position: int) -> Split:
@@ -59,8 +65,9 @@ class Job:
     criterion: str
     scoring: Any
     blocks: Sequence[Indices]  # columns that only move together
-    expected_columns: int  # about how many will be selected at once; a hint
-    max_memory: float  # bytes, for d × d matrices
+    start_columns: int  # how many are selected at first
+    expected_columns: int  # about how many more will be; a hint
+    moves_tuples: bool  # whether moves may join columns of different blocks
     n_jobs: int | None = None
     routed: dict[str, dict[str, Any]] | None = None  # "fit" and "score" metadata, when routed
     tick: Callable[[int], None] = field(default=lambda count: None)  # told of moves scored
@@ -77,10 +84,15 @@ class Job:
         assert self.y is not None
         return encode(self.y)
 
+    @property
+    def most_columns(self) -> int:
+        return self.start_columns + self.expected_columns
+
     def indicators(self) -> Floats:
         """(classes, n): 1 where the row is of the class, and otherwise 0."""
         classes, codes = self.labels
-        return (np.arange(len(classes))[:, None] == codes).astype(float)
+        memory.require(24.0 * len(classes) * len(codes))  # its users make two more like it
+        return memory.hold((np.arange(len(classes))[:, None] == codes).astype(float))
 
 
 EngineMaker = Callable[[], "Engine"]  # engines of one fit share work, but are built when needed

@@ -13,9 +13,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.base import SubsetRequest
 from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange, unsigned
+from fastdimred._kernels.threads import kernel_threads
 from fastdimred._types import Array, Floats, Indices
 
 TASKS = 64  # subtrees in a round; they share what they found between rounds
@@ -54,7 +56,13 @@ def search(problem: Problem, request: SubsetRequest) -> dict[int, list[Indices]]
     values = np.full((n_lists, request.n_best), np.inf)
     members = np.zeros((*values.shape, n_units), bool)
     waiting = np.array([[n_units, 0, _NEW, *range(n_units)]])
-    most, nodes, budget = int(np.clip(2**24 // members.size, 1, TASKS)), 0, FIRST_ROUND
+    task_size = 3 * (members.size + 16 * values.size + 8 * (n_units + 3) ** 2)
+    stack_size = 8 * (n_units + 2) * (len(problem.factor) ** 2 + n_units)  # of a thread
+    most = int(np.clip(min(3 * 2**24, memory.spare()) // task_size, 1, TASKS))
+    what = f"Branch and bound among {n_units:,} features"
+    memory.require(most * task_size + stack_size, what, "Ask for fewer, or lower n_best")
+    threads = int(np.clip((memory.room() - most * task_size) / stack_size, 1, TASKS))
+    nodes, budget = 0, FIRST_ROUND
     while len(waiting):
         if nodes > request.max_nodes:
             raise RuntimeError(
@@ -71,7 +79,8 @@ def search(problem: Problem, request: SubsetRequest) -> dict[int, list[Indices]]
         left = np.zeros((len(tasks), n_units + 1, tasks.shape[1]), np.intp)
         visited = np.zeros(len(tasks), np.intp)
         steps = int(min(budget, request.max_nodes))
-        explore(problem, tasks, steps, best, left, visited, work=(len(tasks) - 1) * 1e6)
+        with kernel_threads(threads):
+            explore(problem, tasks, steps, best, left, visited, work=(len(tasks) - 1) * 1e6)
         nodes += visited.sum()
         longest = LONGEST_ROUND * 40**2 // max(n_units, 40) ** 2  # Ctrl-C waits for a round
         budget = max(min(nodes // TASKS // 2, longest), FIRST_ROUND)

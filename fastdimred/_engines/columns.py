@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.moments import variances
 from fastdimred._data.rows import Split, group_rows
 from fastdimred._engines.base import Job
@@ -20,8 +21,10 @@ class Columns:
         n, d = job.X.shape
         shift = job.X.typical_row(job.weights)
         self._X, self._shift = job.X, shift if centre else np.zeros(d)
+        memory.require(8 * 6 * len(splits) * d)
         groups, mix = group_rows([Split(train, train[:0]) for train, _ in splits], n, job.weights)
         spread = variances(job.X, groups, mix[:, 0], job.X.totals(groups, shift[None]), shift)
+        memory.hold(self, 2 * spread.nbytes + shift.nbytes)
         self.variances = spread  # (splits, d)
         self.scales = 1 / np.where(standardize & (spread > 0), spread, 1.0)  # of squares
 

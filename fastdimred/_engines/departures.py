@@ -13,11 +13,12 @@ from sklearn import config_context
 from sklearn.base import clone
 from sklearn.utils.parallel import Parallel, delayed
 
+from fastdimred._data import memory
 from fastdimred._data.factors import upper_factor
 from fastdimred._data.moments import FAINT, NEAR_SQUARE
 from fastdimred._data.rows import Split
-from fastdimred._engines.base import Job
-from fastdimred._engines.refit import weight_parameters
+from fastdimred._engines.base import BATCH_VALUES, Job
+from fastdimred._engines.refit import REFIT_COPIES, weight_parameters
 from fastdimred._types import Floats, Indices, Mask
 
 DEFAULT_TOL = 1e-4  # scikit-learn's
@@ -45,6 +46,7 @@ class Departure(ABC):
 
     def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
         """(subsets, classes, validation rows), or NaN where the estimator cannot be fitted."""
+        memory.require(8 * REFIT_COPIES * job.X.shape[0] * subsets.shape[1])
         fits = (delayed(_refit)(job.estimator, *_data(job, split, s)) for s in subsets)
         return np.array(Parallel(job.n_jobs if len(subsets) > 1 else 1)(fits))
 
@@ -109,7 +111,11 @@ class Truncation(Departure):
         return (found.separation > FAR_APART) | found.dependent | coarse
 
     def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
-        parts = (subsets[start : start + SHARED] for start in range(0, len(subsets), SHARED))
+        size, n = subsets.shape[1], job.X.shape[0]
+        each = size * (4 * min(size, n) + len(split.validation))
+        step = int(np.clip(memory.batch(BATCH_VALUES) // each, 1, SHARED))
+        memory.require(8 * (each + 5 * n * len(np.unique(subsets[:step]))))
+        parts = (subsets[start : start + step] for start in range(0, len(subsets), step))
         return np.concatenate([self._class_scores(job, split, part) for part in parts])
 
     def _class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.moments import WITHIN_FLOOR
 from fastdimred._data.rows import Split
 from fastdimred._engines.base import (
@@ -231,7 +232,7 @@ class LeaveOneOutEngine(_Discriminant):
         rows, weights = self.held_out.rows, self.held_out.weights
         codes, counts = job.labels[1][rows], self._counts[0]
         left = counts - job.indicators().T[rows] * weights[:, None]  # without each row
-        log_priors = np.ascontiguousarray(model.log_priors(left).T)
+        log_priors = memory.hold(np.ascontiguousarray(model.log_priors(left).T))
         self._rows = ClassRows(codes, weights, counts[codes], model.divisor(left), log_priors)
         self._lone = LoneRows(rows, lambda splits: model.engines(job, [splits])[0]())
 
@@ -307,4 +308,4 @@ class SeparabilityEngine(FactorisedEngine):
         return np.where(available, scores, UNAVAILABLE)
 
     def _batch_size(self, width: int) -> int:
-        return BATCH_VALUES // (4 * width * (width + len(self._centre)))
+        return memory.batch(BATCH_VALUES) // (4 * width * (width + len(self._centre)))

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.base import (
     BATCH_VALUES,
     UNAVAILABLE,
@@ -14,6 +15,7 @@ from fastdimred._engines.base import (
     Model,
     SubsetRequest,
     Validation,
+    explicit,
 )
 from fastdimred._engines.best_subsets import best_subsets
 from fastdimred._engines.criteria import GREATER_IS_BETTER, Criterion
@@ -51,7 +53,7 @@ class LeastSquares(NamedTuple):
         fixed = np.ones((int(self.intercept), job.X.shape[0]))
         model = LinearModel(fixed, targets, self._penalty if self.alpha else None, self.classify)
         if self.alpha and self.standardize:  # each split has its own scales: no closed form
-            validations = [validation.explicit(job.max_memory) for validation in validations]
+            validations = explicit(validations)
         build: Callable[..., FactorisedEngine]
         if job.criterion != "cv":
             parts = model.factorisations(job, validations, sides=1)
@@ -114,7 +116,9 @@ class _ErrorEngine(FactorisedEngine):
         state = self.factorisation.tableau.state
         if width == 1:
             return state.status.shape[1]
-        return BATCH_VALUES // (len(state.status) * len(state.watched) + width * width)
+        return memory.batch(BATCH_VALUES) // (
+            len(state.status) * len(state.watched) + width * width
+        )
 
 
 class SquaredErrorEngine(_ErrorEngine):

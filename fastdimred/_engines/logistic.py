@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from sklearn.utils.class_weight import compute_class_weight
 
+from fastdimred._data import memory
 from fastdimred._data.rows import Split
 from fastdimred._engines import logistic_kernels as kernels
-from fastdimred._engines.base import BATCH_VALUES, EngineMaker, Job, Validation
+from fastdimred._engines.base import BATCH_VALUES, EngineMaker, Job, Validation, explicit
 from fastdimred._engines.columns import Columns, take_rows
 from fastdimred._engines.predicting import (
     CLASS_TIE,
@@ -18,6 +19,7 @@ from fastdimred._engines.predicting import (
     greatest_class,
     shrunken_size,
 )
+from fastdimred._kernels.threads import thread_count
 from fastdimred._types import Floats, Indices
 
 # With no penalty, separable data have no optimum. This ridge on standardised columns, over the
@@ -33,7 +35,18 @@ class Logistic(NamedTuple):
     standardize: bool
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        return [partial(LogisticEngine, job, self, v.explicit(job.max_memory)) for v in validations]
+        validations, d = explicit(validations), job.X.shape[1]
+        kept = sum(2 * len(split.train) + 4 * d for each in validations for split in each.splits)
+        size = 8 * kept + _working_size(job, job.most_columns)
+        memory.expect(size, f"Logistic regression on {job.most_columns:,} features", "Select fewer")
+        return [partial(LogisticEngine, job, self, validation) for validation in validations]
+
+
+def _working_size(job: Job, n_columns: int) -> float:
+    """The bytes that trying one move takes: the columns, and each thread's logits and Hessian."""
+    n, n_logits = job.X.shape[0], len(job.labels[0])
+    own = 6 * n * n_logits + (n_columns * n_logits) ** 2
+    return 8.0 * (3 * n * (n_columns + 2) + (1 + thread_count()) * own)
 
 
 class _SplitModel:
@@ -65,6 +78,7 @@ class _SplitModel:
             LEAST_PENALTY * np.where(squares > 0, squares, self.weights.sum()),
         )
         self.shrinkage = squares / (squares + self.penalty)
+        memory.hold(self, 8 * (2 * len(split.train) + 2 * len(scales)))
         self.n_logits = len(self.present) if len(self.present) > 2 else 1
         self.coefficients = np.zeros((int(model.intercept), self.n_logits))
 
@@ -137,4 +151,5 @@ class LogisticEngine(ClassificationEngine):
         size = (len(self._selected) + width + 1) * self._models[0].n_logits
         work = sum(len(model.codes) for model in self._models) * (size * size + 50 * size)
         values = len(self.held_out.rows) * self.n_outputs + 3 * self.job.X.shape[0] * width
-        return int(max(min(BATCH_VALUES // values, BATCH_WORK // work), 2))
+        memory.require(_working_size(self.job, len(self._selected) + 2 * width))
+        return int(max(min(memory.batch(BATCH_VALUES) // (values + size), BATCH_WORK // work), 2))

@@ -6,6 +6,7 @@ end to end along the last axis.
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.base import Job, Validation
 from fastdimred._kernels.jit import Kernel, allocating_helper, prange, reduction
 from fastdimred._types import Array, Floats, Indices
@@ -31,6 +32,9 @@ class HeldOut:
         self.sizes = self.bounds[1:] - self.bounds[:-1]
         self.weights = np.ones(len(self.rows)) if job.weights is None else job.weights[self.rows]
         self.totals = self.by_fold(self.weights)
+        outputs = job.y.size // len(job.y) if job.y is not None else 1
+        memory.hold(self, 8 * len(self.rows) * (3 + outputs))  # with its metrics' arrays
+        memory.require(8 * len(self.rows) * 4 * outputs)
 
     def by_fold(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self.bounds[:-1], axis=-1)

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data import buffers
+from fastdimred._data import buffers, memory
 from fastdimred._engines import neighbor_kernels as kernels
-from fastdimred._engines.base import CompiledEngine, EngineMaker, Job, Validation
+from fastdimred._engines.base import CompiledEngine, EngineMaker, Job, Validation, explicit
 from fastdimred._engines.columns import Columns
 from fastdimred._engines.metrics import HeldOut
 from fastdimred._engines.neighbor_kernels import LANES, Neighborhood
@@ -21,6 +21,7 @@ from fastdimred._engines.predicting import (
 from fastdimred._types import Floats, Indices
 
 BLOCK_DISTANCES = 2**20  # that are held at once: 8 MB, and as much for their order
+BATCH_VALUES = 2**22  # of the votes and the columns of one batch of moves: 32 MB
 BATCH_PAIRS = 2**31  # of rows, for one batch of moves: well under a second
 
 
@@ -32,15 +33,25 @@ class Neighbors(NamedTuple):
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
         if self.standardize:  # each split has its own scales
-            validations = [validation.explicit(job.max_memory) for validation in validations]
+            validations = explicit(validations)
         fewest = min(len(split.train) - v.leave_one_out for v in validations for split in v.splits)
         if fewest < self.k:
             raise ValueError(
                 f"n_neighbors={self.k} is more than the {fewest} training rows of a split "
                 f"(n_samples={job.X.shape[0]}). Use fewer neighbours."
             )
+        (n, d), outputs = job.X.shape, len(job.labels[0] if self.classify else job.targets)
+        rows = max(sum(len(split.validation) for split in each.splits) for each in validations)
+        kept = sum(2 * d * len(each.splits) + n * outputs for each in validations)
+        size = 8 * kept + _working_size(n, rows * outputs, job.most_columns, 1)
+        memory.expect(size, f"Nearest neighbours on {job.most_columns:,} features", "Select fewer")
         engine = NeighborsClassifierEngine if self.classify else NeighborsRegressorEngine
         return [partial(engine, job, self, validation) for validation in validations]
+
+
+def _working_size(n_rows: int, n_votes: int, n_selected: int, width: int) -> float:
+    """The bytes of the smallest batch: the selected columns, and LANES moves' columns and votes."""
+    return 8.0 * (3 * n_rows * n_selected + LANES * 2 * (n_rows * width + n_votes))
 
 
 class _Neighbors(CompiledEngine):
@@ -50,7 +61,7 @@ class _Neighbors(CompiledEngine):
 
     def _hold(self, model: Neighbors, validation: Validation, targets: Floats) -> None:
         self.model, self.validation = model, validation
-        self._targets = np.ascontiguousarray(targets.T)
+        self._targets = memory.hold(np.array(targets.T, order="C"))
         self._columns = Columns(self.job, validation.splits, False, model.standardize)
         self._selected = np.empty(0, np.intp)
 
@@ -59,14 +70,28 @@ class _Neighbors(CompiledEngine):
 
     def _batch_size(self, width: int) -> int:
         pairs = sum(len(train) * len(rows) for train, rows in self.validation.splits)
-        values = len(self.held_out.rows) * self.n_outputs + self.job.X.shape[0] * width
-        return max(min(2**22 // values, BATCH_PAIRS // (pairs * width)) // LANES, 1) * LANES
+        n, votes = self.job.X.shape[0], len(self.held_out.rows) * self.n_outputs
+        memory.require(_working_size(n, votes, len(self._selected), width))
+        return (
+            max(
+                min(
+                    memory.batch(BATCH_VALUES) // (votes + n * width),
+                    BATCH_PAIRS // (pairs * width),
+                )
+                // LANES,
+                1,
+            )
+            * LANES
+        )
 
     def _blocks(self) -> Iterator[tuple[int, Neighborhood, slice]]:
         """Each split's validation rows, a block at a time, and their place among all of them."""
         model, validation = self.model, self.validation
         for s, (train, rows) in enumerate(validation.splits):
-            step, offset = max(BLOCK_DISTANCES // len(train), 1), self.held_out.split_bounds[s]
+            step, offset = (
+                max(memory.batch(BLOCK_DISTANCES) // len(train), 1),
+                self.held_out.split_bounds[s],
+            )
             for start in range(0, len(rows), step):
                 part = np.array(rows[start : start + step])
                 where = Neighborhood(

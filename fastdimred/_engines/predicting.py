@@ -4,6 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.base import (
     BATCH_VALUES,
     NO_MOVE,
@@ -41,7 +42,15 @@ class PredictingEngine(CompiledEngine):
 
     def _batch_size(self, width: int) -> int:
         factors = (len(self.held_out.split_bounds) - 1) * width * (width + self.n_outputs + 1)
-        return BATCH_VALUES // (len(self.held_out.rows) * self._values_per_row() + factors)
+        values = (
+            len(self.held_out.rows) * self._values_per_row() + factors + self._values_read(width)
+        )
+        memory.require(8 * 3 * (values + len(self.held_out.rows) * self.n_outputs))
+        return memory.batch(BATCH_VALUES) // values
+
+    def _values_read(self, width: int) -> int:
+        """Of X, for each move."""
+        return 0
 
     def _values_per_row(self) -> int:
         return self.n_outputs

@@ -24,15 +24,27 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
-from fastdimred._engines.base import Engine, EngineMaker, Job, Validation
+from fastdimred._data import memory
+from fastdimred._engines.base import Engine, EngineMaker, Job, Validation, explicit
 from fastdimred._types import Array, Floats, Indices
+
+# Of a subset's columns: ours, a split's, and about two inside an estimator. What else an
+# estimator allocates is its own affair.
+REFIT_COPIES = 4
 
 
 class Refit(NamedTuple):
     reason: str  # why no compiled engine applies
 
     def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        X = job.X.native()
+        X, validations = job.X.native(), explicit(validations)
+        # A classifier's models are kept for the second score, and they may keep their rows.
+        kept = max(
+            len(each.splits) * (each.pooled or is_classifier(job.estimator)) for each in validations
+        )
+        column = 8 * X.shape[0] if job.X.dense else 16 * X.size / X.shape[1] + 8
+        size = (REFIT_COPIES + kept) * job.most_columns * column
+        memory.expect(size, f"Refitting on {job.most_columns:,} features", "Select fewer")
         return [partial(RefitEngine, job, X, validation) for validation in validations]
 
 
@@ -184,7 +196,6 @@ class RefitEngine(Engine):
             "score": {"sample_weight": job.weights} if weighted else {},
         }
         scorer = _own_score if job.scoring is None else check_scoring(job.estimator, job.scoring)
-        validation = validation.explicit(job.max_memory)
         pooled = validation.pooled and _scores_predictions(job)
         self._trial = _Trial(
             X, job.y, validation, pooled, scorer, params["fit"], params["score"], weighted

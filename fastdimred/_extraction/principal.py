@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import gammaln
 
-from fastdimred._data.limits import check_memory, check_square
+from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
 from fastdimred._data.moments import Moments, moments
 from fastdimred._data.rows import RowGroups
@@ -50,14 +50,12 @@ def from_moments(
     )
 
 
-def decompose(
-    X: Storage, weights: Floats | None, standardize: bool, count: int, max_memory: float
-) -> Components:
+def decompose(X: Storage, weights: Floats | None, standardize: bool, count: int) -> Components:
     (n, d), groups = X.shape, RowGroups.single(weights)
     wide = d > n and X.has_gram
     size = n if wide else d
     direct_cost = n * d * size + EIGEN_COST * size**3
-    fits = 32.0 * size**2 <= max_memory
+    fits = 32.0 * size**2 <= memory.room()
     if not X.dense:
         iterate = size > SPARSE_DIRECT and 10 * count < size
     elif X.has_gram:
@@ -65,7 +63,7 @@ def decompose(
     else:  # every product would be a trip round the cluster
         iterate = not fits
 
-    check_memory(8.0 * count * d, max_memory, f"{count:,} components", "Ask for fewer")
+    memory.expect(8.0 * (3 * count + 20) * d, f"{count:,} components", "Ask for fewer")
     if iterate or wide:
         total = moments(X, groups, scatter=False)
         divisor = scales(total, standardize)
@@ -76,7 +74,7 @@ def decompose(
             solve = partial(from_iteration, budget=budget) if X.dense else _lanczos
             if spectrum := solve(data.scatter_times, d, count, trace):
                 return Components(total, spectrum)
-    check_square(size, max_memory, "This PCA", "Ask for a number of components well below it")
+    memory.expect_square(size, "This PCA", "Ask for a number of components well below it")
     if wide:
         return Components(total, from_gram(data, count))
     total = moments(X, groups)
@@ -101,6 +99,7 @@ def _lanczos(
             operator, count, which="LA", v0=rng.standard_normal(d), ncv=size, tol=tolerance
         )
 
+    memory.require(8.0 * d * (7 * count + 70), f"{count:,} components", "Ask for fewer")
     if not trace > 0:
         return None
     values, vectors = largest(count, 1e-13)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import eigh, lapack, svd
 
+from fastdimred._data import memory
 from fastdimred._data.standardized import Standardized
 from fastdimred._kernels.threads import lapack_threads
 from fastdimred._types import Floats
@@ -148,6 +149,8 @@ def from_iteration(
     """
     width = krylov_block(count)
     capacity = min(max(16 * width, 200), d)
+    needed = 8.0 * ((2.5 * capacity + 6 * width) * d + 4 * capacity**2)
+    memory.require(needed, f"{count:,} components", "Ask for fewer")
     basis, images = np.empty((capacity, d)), np.empty((capacity, d))
     projected, size, spent = np.empty((capacity, capacity)), 0, 0
     block, previous = np.random.default_rng(0).standard_normal((width, d)), np.inf

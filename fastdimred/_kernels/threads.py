@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar, copy_context
 from functools import cache
+from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 import joblib
@@ -169,10 +170,12 @@ def launch(parallel: Callable[..., Any], serial: Callable[..., Any], *arguments:
         lock.release()
 
 
-def in_lanes(work: Callable[[list[Item]], Result], items: list[Item]) -> list[Result]:
+def in_lanes(
+    work: Callable[[list[Item]], Result], items: list[Item], most: float = inf
+) -> list[Result]:
     """Share out consecutive items among threads, for work that NumPy does without the GIL."""
-    count = min(thread_count(), len(items)) if len(items) > 1 else 1
-    if count == 1:
+    count = int(min(thread_count(), len(items), most)) if len(items) > 1 else 1
+    if count <= 1:
         return [work(items)]
 
     def lane(number: int) -> Result:

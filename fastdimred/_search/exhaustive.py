@@ -6,10 +6,14 @@ from math import comb
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.base import SubsetRequest
 from fastdimred._search.results import Move, Step
 from fastdimred._search.walk import Walk
 from fastdimred._types import Indices
+
+STEP_BYTES = 100  # of Python's objects, for each column or score in a kept `Step`
+MANY_SIZES = 400  # no search of more ends
 
 
 @dataclass(frozen=True)
@@ -58,6 +62,10 @@ class Exhaustive:
         """The number of units to add → the best choices of them."""
         free, base = walk.candidates(adding=True), walk.size
         sizes = range(max(self.low - base, 1), self.high - base + 1)
+        kept = sum(
+            min(comb(len(free), size), self.n_best) * (size + 8) for size in sizes[:MANY_SIZES]
+        )
+        memory.require(STEP_BYTES * kept, f"Keeping n_best={self.n_best:,} subsets", "Keep fewer")
         units = [walk.space.columns(unit) for unit in free[:, None]]
         request = SubsetRequest(units, sizes, self.n_best, self.overall, self.max_nodes)
         found = walk.engine.best_subsets(request) if sizes else {}

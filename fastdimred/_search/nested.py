@@ -66,7 +66,8 @@ class OuterFolds:
     def finish(self) -> dict[int, Floats]:
         while not self._over:
             self._extend()
-        return self._scores()
+        scores, self._folds = self._scores(), []  # their engines' memory is free again
+        return scores
 
     def _extend(self) -> None:
         moved = sum(fold.extend() for fold in self._folds)  # each takes one step

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._kernels.jit import helper
 from fastdimred._types import Indices
 
-CHUNK = 2**18  # tuples that are listed at once
+CHUNK = 2**18  # tuples that are listed at once, as memory allows
 
 
 class Space:
@@ -18,7 +19,7 @@ class Space:
     def __init__(self, n_columns: int, groups: Sequence[Indices] = ()) -> None:
         self.blocks = [np.sort(group) for group in groups if len(group) > 1]
         self.unit_of = self._members = np.arange(n_columns)
-        self.count = n_columns
+        self.count, self.widest = n_columns, max(map(len, self.blocks), default=1)
         if self.blocks:
             lowest = np.arange(n_columns)
             for block in self.blocks:
@@ -49,14 +50,18 @@ class Space:
             yield rows, self.columns(tuples[rows].ravel()).reshape(len(rows), width)
 
 
-def tuples_of(units: Indices, size: int) -> Iterator[Indices]:
-    """All ways to choose `size` units, in lexicographic order, some at a time."""
+def tuples_of(units: Indices, size: int, n_columns: int) -> Iterator[Indices]:
+    """All ways to choose `size` units, in lexicographic order, some at a time.
+
+    A unit has at most `n_columns`.
+    """
     if size == 1:
         yield units[:, None]
         return
     positions, left = np.arange(size), comb(len(units), size)
+    step = max(memory.batch(CHUNK * size * n_columns) // (size * n_columns), 1)
     while left:
-        chunk = np.empty((min(left, CHUNK), size), np.intp)
+        chunk = np.empty((min(left, step), size), np.intp)
         _list_tuples(units, positions, chunk)
         left -= len(chunk)
         yield chunk

@@ -75,7 +75,7 @@ class Walk:
             return []
         self._announce(comb(len(candidates), size))
         leaders, leading, failed = np.empty((0, size), np.intp), np.empty(0), False
-        for tuples in tuples_of(candidates, size):
+        for tuples in tuples_of(candidates, size, self.space.widest):
             scores = self._scores(tuples, self.engine.scores)
             assert scores is not None
             if isnan(scores[scores.argmax()]):  # argmax stops at a NaN

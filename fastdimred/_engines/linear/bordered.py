@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data import buffers, strips
+from fastdimred._data import buffers, memory, strips
 from fastdimred._data.strips import STRIP
 from fastdimred._engines.linear.sweeps import Log, Rows, State, advance, begin, complete, update
 from fastdimred._kernels.jit import Kernel, helper, prange, signed
@@ -39,16 +39,15 @@ class Bordered(NamedTuple):
     def empty(cls, capacity: int, mix: Floats, width: int) -> "Bordered":
         n_splits, _, n_groups = mix.shape
         padded = width + -width % STRIP + 8  # the 8 put rows on different cache sets
-        originals = buffers.zeros((capacity, n_groups, padded))
+        originals = memory.hold(buffers.zeros((capacity, n_groups, padded)))
         narrow, last = Log.empty(capacity, (n_splits, 2, capacity)), (n_splits, 2, padded)
+        memory.hold(narrow.rows)
         return cls(narrow, originals, Log.empty(1, last))
 
-    def with_room(self, length: int, mix: Floats, width: int) -> "Bordered":
-        if length < len(self.originals):
-            return self
-        larger = self.empty(max(2 * length, 16), mix, width)
+    def enlarged(self, capacity: int, mix: Floats, width: int) -> "Bordered":
+        larger = self.empty(capacity, mix, width)
         self.narrow.copy_to(larger.narrow)
-        larger.originals[:length] = self.originals
+        larger.originals[: len(self.originals)] = self.originals
         return larger
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._data.limits import check_memory
+from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.rows import Split
 from fastdimred._types import Floats, Indices
@@ -31,8 +31,8 @@ class Design(NamedTuple):
     vectors: bool = False  # whether to keep each column's residuals on the validation rows
     leverage: bool = False  # whether to keep the leverages, for leave-one-out
     classify: bool = False
+    starts_full: bool = False  # whether most columns will be swept
     shrinkage: Floats | None = None  # (d,), for a classifier; see `shrunken_size`
-    max_memory: float = np.inf
     compressed: bool = False  # the rows only stand for the data's, and are already less the offsets
 
     @property
@@ -57,23 +57,18 @@ class Design(NamedTuple):
             return np.arange(self.n_features + self.n_fixed, self.width)
         return self.fixed
 
-    def check_whole(self) -> None:
-        """Refuse d × d matrices that will not fit: the data's by row group, and each split's."""
-        check_memory(
-            8.0 * len(self.splits) * (1 + self.sides) * self.width**2,
-            self.max_memory,
+    @property
+    def whole_matrices(self) -> tuple[str, str]:
+        """What to call them, and what to do instead, if they do not fit."""
+        return (
             f"The {self.n_features:,} × {self.n_features:,} matrices of this search",
             "Search forward one feature at a time, or screen the features first",
         )
 
-    def check_rows(self, count: int) -> None:
-        """Refuse a search that would hold too many rows of length D for each split."""
-        needed = 8.0 * len(self.splits) * self.sides * count * self.width
-        what = f"This search among {self.n_features:,} features on {len(self.splits):,} splits"
-        check_memory(needed, self.max_memory, what, "Search forward for fewer features")
-
     def blocks(self, columns: Indices) -> list[slice]:
-        step = max(BLOCK_VALUES // self.X.shape[0], 16)
+        """Runs of columns whose residuals in every split may be held at once."""
+        n, n_splits = self.X.shape[0], len(self.splits)
+        step = max(memory.batch(max(BLOCK_VALUES, 16 * n) * n_splits) // (n * n_splits), 1)
         return [slice(start, start + step) for start in range(0, len(columns), step)]
 
     def read(self, columns: Indices) -> Floats:

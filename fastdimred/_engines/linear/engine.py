@@ -14,6 +14,9 @@ class FactorisedEngine(CompiledEngine):
     def apply(self, columns: Indices) -> None:
         self.factorisation.apply(columns)
 
+    def _values_read(self, width: int) -> int:
+        return 0 if self.factorisation.tableau.vectors.keeps_all else width * self.job.X.shape[0]
+
     def redundant(self) -> Mask:
         return self.factorisation.redundant()
 

@@ -13,7 +13,7 @@ import numpy as np
 from fastdimred._engines.linear.origins import Origin
 from fastdimred._engines.linear.orthogonal import OrthogonalOrigin, suits_dual
 from fastdimred._engines.linear.sweeps import ALIASED, DEAD, FREE, PATCHED, SWEPT
-from fastdimred._engines.linear.tableau import Tableau
+from fastdimred._engines.linear.tableau import LEAST_LOG, Tableau
 from fastdimred._types import Array, Floats, Indices, Mask
 
 # An aliased column leans on a selected one if losing that frees this share of its squared norm.
@@ -47,8 +47,7 @@ class Factorisation:
         for index, block in enumerate(blocks):
             self._block_of[block] = index
         self._settled = np.zeros(len(blocks), bool)
-        self._capacity = self.design.n_fixed + min(expected_columns, 128)
-        self.design.check_rows(expected_columns)
+        self._capacity = self.design.n_fixed + expected_columns
         self.tableau = Tableau(origin, blocks, self._capacity)
         self._aliases = origin.features is not None  # whether any status may be ALIASED
         if origin.features is None:
@@ -74,13 +73,10 @@ class Factorisation:
         self._check()
 
     def _add(self, columns: Indices) -> None:
-        if len(columns) > 1 and suits_dual(self.design, len(columns) // 2):
-            self.design.check_rows(3 * self.design.X.shape[0])
+        if self.design.penalty is not None and suits_dual(self.design, len(columns) // 2):
             self._select(columns)
             self._restart()
             return
-        if 2 * len(columns) > len(self.selected):
-            self.design.check_whole()
         unfit = self._sweep_in(columns)
         if len(unfit):
             self._recompute(unfit)
@@ -136,7 +132,7 @@ class Factorisation:
         dead = self.tableau.state.status == DEAD
         del self.tableau  # free its memory first
         origin = self.orthogonal(self.subset)
-        self.tableau = Tableau(origin, self._blocks, min(self._capacity, 16))
+        self.tableau = Tableau(origin, self._blocks, min(self._capacity, LEAST_LOG))
         status = self.tableau.state.status
         status[dead & (status != SWEPT)] = DEAD
         self._aliases = bool((status[:, : len(self.selected)] == ALIASED).any())

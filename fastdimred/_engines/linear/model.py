@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.cross_products import CrossProducts
 from fastdimred._data.matrix import Request
 from fastdimred._data.moments import variances
@@ -13,6 +14,7 @@ from fastdimred._data.rows import Split, group_rows, sample_rows
 from fastdimred._engines.base import Job, Validation
 from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.factorisation import Factorisation
+from fastdimred._engines.linear.forecast import plan_memory
 from fastdimred._engines.linear.origins import CrossProductOrigin
 from fastdimred._types import Floats
 
@@ -37,32 +39,37 @@ class LinearModel(NamedTuple):
         if n_fixed and not self.classify:
             sample = np.sort(self.targets[:, sample_rows(n, job.weights)])
             offsets[d + n_fixed :] = sample[:, sample.shape[1] // 2]
-        extra = np.concatenate([self.fixed, self.targets - offsets[d + n_fixed :, None]])
+        extra = memory.hold(
+            np.concatenate([self.fixed, self.targets - offsets[d + n_fixed :, None]])
+        )
         splits = [split for validation in validations for split in validation.splits]
         if sides == 1:  # the validation rows need no groups of their own
             splits = [Split(train, train[:0]) for train, _ in splits]
         groups, mix = group_rows(splits, n, job.weights)
-        products = CrossProducts(
-            job.X, Request(groups, offsets[None, :d], extra), job.expected_columns
-        )
+        designs = [
+            Design(
+                job.X, extra, n_fixed, offsets, job.weights, validation.splits, None, sides,
+                vectors, validation.leave_one_out, self.classify, 2 * job.start_columns > d,
+            )
+            for validation in validations
+        ]  # fmt: skip
+        whole = plan_memory(job, designs, groups, self.penalty is not None)
+        request = Request(groups, offsets[None, :d], extra)
+        products = CrossProducts(job.X, request, job.most_columns, whole)
 
-        def make(validation: Validation, mix: Floats) -> Factorisation:
-            penalty = shrinkage = None
+        def make(design: Design, mix: Floats) -> Factorisation:
             if self.penalty is not None:
                 weight = mix[:, 0] @ groups.totals(n)[:, None]
                 spread = variances(job.X, groups, mix[:, 0], products.totals, offsets[:d])
-                penalty = self.penalty(spread, weight)
+                penalty, shrinkage = memory.hold(self.penalty(spread, weight)), None
                 if self.classify and len(self.targets):
                     shrinkage = (spread / (spread + penalty / weight)).max(axis=0)
-            design = Design(
-                job.X, extra, n_fixed, offsets, job.weights, validation.splits, penalty, sides,
-                vectors, validation.leave_one_out, self.classify, shrinkage, job.max_memory,
-            )  # fmt: skip
+                design = design._replace(penalty=penalty, shrinkage=shrinkage)
             origin = CrossProductOrigin(design, products, mix)
             return Factorisation(origin, job.blocks, job.expected_columns)
 
-        ends = np.cumsum([len(validation.splits) for validation in validations])
+        ends = np.cumsum([len(design.splits) for design in designs])
         return [
-            partial(make, validation, mix[end - len(validation.splits) : end])
-            for validation, end in zip(validations, ends, strict=True)
+            partial(make, design, mix[end - len(design.splits) : end])
+            for design, end in zip(designs, ends, strict=True)
         ]

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fastdimred._data import buffers
+from fastdimred._data import buffers, memory
 from fastdimred._data.cross_products import CrossProducts, RowCache
 from fastdimred._data.dense import Dense
+from fastdimred._data.factors import FACTOR_ROWS
 from fastdimred._data.matrix import Request
 from fastdimred._data.rows import Split
 from fastdimred._engines.linear.design import Design
@@ -16,13 +17,16 @@ from fastdimred._types import Floats, Indices
 
 class Origin(ABC):
     design: Design
-    rows: RowCache  # of (groups, D, D)
     mix: Floats  # (splits, sides, groups)
     features: Indices | None = None  # in the model; None if not even the fixed columns are
     lifetime = np.inf  # sweeps after which a new origin is cheaper than a longer log
 
     def readable_design(self) -> Design:
         return self.design
+
+    @abstractmethod
+    def rows(self) -> RowCache:
+        """Of (groups, D, D)."""
 
     @abstractmethod
     def state(self) -> State: ...
@@ -43,9 +47,14 @@ class CrossProductOrigin(Origin):
     """The empty model, straight from the data's cross-products. Fast, but squares the condition."""
 
     def __init__(self, design: Design, products: CrossProducts, mix: Floats) -> None:
-        self.design, self.rows, self._products = design, products.rows, products
+        self.design, self._products = design, products
         self.mix, self._both_sides = np.ascontiguousarray(mix[:, : design.sides]), mix
+        if self.mix.base is None:
+            memory.hold(self.mix)
         self._validation = [split.validation for split in design.splits]
+
+    def rows(self) -> RowCache:
+        return self._products.rows
 
     def readable_design(self) -> Design:
         """The design, or for data that stay elsewhere an equivalent one of few rows.
@@ -55,9 +64,10 @@ class CrossProductOrigin(Origin):
         design = self.design
         if design.X.local:
             return design
-        design.check_whole()
+        size = min(FACTOR_ROWS * design.width * self.mix.shape[2], design.X.shape[0])
+        memory.require(8 * 4 * size * design.width, *design.whole_matrices)
         factors = self._products.factors()
-        rows = np.concatenate(factors)
+        rows = memory.hold(np.concatenate(factors))
         groups = np.arange(len(factors)).repeat([len(factor) for factor in factors])
         splits = [
             Split(*(np.arange(len(rows)).repeat(side[groups].astype(int)) for side in sides))

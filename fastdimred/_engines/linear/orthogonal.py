@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import qr, qr_delete, solve_triangular
 
+from fastdimred._data import memory
 from fastdimred._data.cross_products import RowCache
 from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.origins import Origin
@@ -17,6 +18,7 @@ from fastdimred._types import Array, Floats, Indices, Mask
 # A residual is rounding error when it is below these shares of the spread and of the offset of the
 # columns that made it: QR loses a few hundred eps, and storing a value loses one.
 SPREAD_ROUNDING, OFFSET_ROUNDING = 1e-13, 1e-15
+FETCHED_ROWS = 32
 KEPT_VALUES = 2**24  # residuals up to this size are kept between passes: 128 MB
 
 
@@ -173,26 +175,41 @@ class _Dual(_Solver):
 
 
 def suits_dual(design: Design, size: int) -> bool:
-    """Whether a subset of this size is better held through its n × n dual."""
-    penalised = design.penalty is not None and design.has_targets and not design.compressed
-    return penalised and design.X.local and size > max(len(split.train) for split in design.splits)
+    """Whether a penalised subset of this size is better held through its n × n dual."""
+    ridge = design.has_targets and not design.compressed
+    return ridge and design.X.local and size > max(len(split.train) for split in design.splits)
 
 
 class OrthogonalOrigin(Origin):
     def __init__(self, design: Design, features: Indices) -> None:
         self.design, self.features = design, features
         subset = np.concatenate([design.fixed, features])
-        values, dual = design.read(subset), suits_dual(design, len(features))
-        form, n_splits, n = _Dual if dual else _Primal, len(design.splits), design.X.shape[0]
-        self._solvers = [form(design, s, subset, values) for s in range(n_splits)]
+        dual = design.penalty is not None and suits_dual(design, len(features))
+        n_splits, n, k = len(design.splits), design.X.shape[0], len(subset)
+        each = 8.0 * (n + k) * (min(n, k) if dual else k + k * k / (n + k))  # a split's factors
+        what = f"Going back to the data for a precise fit of {len(features):,} features"
+        memory.require((n_splits + 5) * each, what, "Select fewer, or use fewer splits")
+        memory.hold(
+            self, n_splits * (each + 8 * (design.width + 2 * n + n_splits * design.sides**2))
+        )
+        values = design.read(subset)
+        self._solvers = [
+            (_Dual if dual else _Primal)(design, s, subset, values) for s in range(n_splits)
+        ]
         self._everything = np.arange(design.width)
         self._kept: dict[int, list[_Residuals]] | None = None
-        if dual or n_splits * n * design.width <= KEPT_VALUES:
+        self._kept_size = 8.0 * n_splits * design.width * (n + 2 * k * (not dual) + 5)
+        if dual or self._kept_size <= min(8 * KEPT_VALUES, memory.spare()):
             self._kept = {}
         if dual:
             self.lifetime = max(n, 64)
+        self._dual = dual
         self.mix = np.eye(n_splits * design.sides).reshape(n_splits, design.sides, -1)
-        self.rows = RowCache(self._compute_rows, design.width, batch=32)
+
+    def rows(self) -> RowCache:
+        if self._kept is not None:  # only a tableau reads all the columns
+            memory.hold(self, self._kept_size, cache=not self._dual)
+        return RowCache(self._compute_rows, self.mix.shape[2], self.design.width, FETCHED_ROWS)
 
     def _residuals(self, columns: Indices) -> list[_Residuals]:
         values = self.design.read(columns)
@@ -241,10 +258,12 @@ class OrthogonalOrigin(Origin):
 
     def training_residuals(self, columns: Indices) -> tuple[Floats, Floats]:
         """The first split's residuals (columns, rows), and the norm of their rounding errors."""
+        memory.require(8 * 5 * len(columns) * self.design.X.shape[0])
         part = self._residuals(columns)[0]
         return part.train, self._solvers[0].rounding_of(columns, np.sqrt(part.scale))
 
     def among(self, columns: Indices) -> Floats:
+        memory.require(8 * (len(self._solvers) + 3) * len(columns) * self.design.X.shape[0])
         residuals = self._residuals(columns)
         return self._entries(residuals, residuals)
 

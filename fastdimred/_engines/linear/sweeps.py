@@ -46,8 +46,8 @@ class Log(NamedTuple):
 
     @classmethod
     def empty(cls, capacity: int, shape: tuple[int, ...]) -> "Log":
-        pivots = np.empty((capacity, shape[0], 4))
-        return cls(buffers.empty((capacity, *shape)), np.empty(capacity, np.intp), pivots)
+        rows, pivots = buffers.empty((capacity, *shape)), np.empty((capacity, shape[0], 4))
+        return cls(rows, np.empty(capacity, np.intp), pivots)
 
     def copy_to(self, larger: "Log") -> None:
         for source, target in zip(self, larger, strict=True):

@@ -1,10 +1,12 @@
 """The swept cross-products of one subset: an origin, and a log of the sweeps made since."""
 
+import warnings
 from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.cross_products import RowCache
 from fastdimred._engines.linear import bordered, sweeps, trials
 from fastdimred._engines.linear.origins import Origin
@@ -14,6 +16,7 @@ from fastdimred._engines.linear.vectors import Vectors
 from fastdimred._types import Floats, Indices, Mask
 
 FLUSH_LENGTH = 64  # sweeps that are applied to whole matrices at once, enough for BLAS's full rate
+LEAST_LOG = 16  # sweeps
 FLUSH_BAND = 128  # rows of a matrix in one task
 SMALL_WIDTH = 256  # up to here, whole matrices cost less than keeping track of parts
 
@@ -22,15 +25,19 @@ class Tableau:
     """The mechanics of sweeping. `Factorisation` decides when its digits can be trusted."""
 
     def __init__(self, origin: Origin, blocks: Sequence[Indices] = (), capacity: int = 1) -> None:
+        self._rows, self._mix = origin.rows(), origin.mix
         self.origin, self.design, self.state = origin, origin.design, origin.state()
-        self.length = 0
+        memory.hold(self, sum(part.nbytes for part in self.state) + 16 * self.design.width)
+        self.length, self._capacity = 0, capacity
         whole_length = FLUSH_LENGTH * (2 if self.design.width < FLUSH_LENGTH else 1)
-        self._capacity = capacity if origin.rows.whole is None else whole_length
+        size = self.state.noise.nbytes  # of one sweep in the log
+        if roomy := self._rows.whole is not None and whole_length * size < memory.spare():
+            self._capacity = whole_length
         shape, self._bordered = self.state.noise.shape, None
         if not blocks and origin.features is None and bordered.suits(shape, origin.mix.shape[2]):
+            memory.require(self._capacity * size)
             self._bordered = bordered.Bordered.empty(self._capacity, origin.mix, shape[2])
-        self._log = Log.empty(0 if self._bordered else self._capacity, shape)
-        self._rows, self._mix = origin.rows, origin.mix
+        self._log = self._new_log(0 if self._bordered else self._capacity, cache=roomy)
         self._whole: Floats | None = None
         self._blocks = blocks
         self._within: _WithinBlocks | None = None
@@ -38,17 +45,29 @@ class Tableau:
         if self.design.vectors:
             self.vectors = Vectors(origin)
 
+    def _new_log(self, capacity: int, cache: bool = False) -> Log:
+        memory.require(capacity * self.state.noise.nbytes)
+        log = Log.empty(capacity, self.state.noise.shape)
+        memory.hold(log.rows, cache=cache)
+        return log
+
     def sweep(self, columns: Indices, adding: bool) -> int:
-        """Sweep the columns in turn, until one is unfit to pivot on; return how many were swept."""
+        """Sweep the columns in turn, until one is unfit to pivot on or the log can grow no more.
+
+        Returns how many were swept.
+        """
         pending = len(columns) + self.length * (self._rows.whole is not None)
         if self._bordered and adding and pending <= FLUSH_LENGTH:  # or whole matrices are faster
             return self._sweep_bordered(columns)
+        if self._bordered and self.length * self.state.noise.nbytes > memory.room():
+            return 0
         self._write_log()
         total = 0
         while total < len(columns):
             values, slots = self._rows.get(columns[total:], self._promise)
             if self.length == len(self._log.columns):
-                self._make_room()
+                if not self._make_room():
+                    break
                 continue
             batch = columns[total : total + min(len(slots), len(self._log.columns) - self.length)]
             done = sweeps.sweep(
@@ -67,7 +86,12 @@ class Tableau:
     def _sweep_bordered(self, columns: Indices) -> int:
         for done, column in enumerate(columns.tolist()):
             assert self._bordered is not None
-            self._bordered = self._bordered.with_room(self.length, self._mix, self.design.width)
+            if self.length == len(self._bordered.originals):
+                if not (
+                    capacity := self._next_capacity(8 * self._mix.shape[2] * self.design.width)
+                ):
+                    return done
+                self._bordered = self._bordered.enlarged(capacity, self._mix, self.design.width)
             rows = Rows(self._mix, *self._rows.get(columns[done:], self._promise))
             work = self.state.noise.size * (self.length + 8)
             if not bordered.sweep(
@@ -82,7 +106,7 @@ class Tableau:
         if self._bordered is None:
             return
         narrow, length, self._bordered = self._bordered.narrow, self.length, None
-        self._log = log = Log.empty(max(len(narrow.rows), self._capacity), self.state.noise.shape)
+        self._log = log = self._new_log(max(length, self._capacity))
         log.columns[:length], log.pivots[:length] = narrow.columns[:length], narrow.pivots[:length]
         for t in range(length):
             self.length = t
@@ -106,16 +130,40 @@ class Tableau:
         gain[~np.isfinite(gain)] = -1e300
         return gain
 
-    def _make_room(self) -> None:
-        if self._rows.whole is not None and self.length >= FLUSH_LENGTH:
+    def _next_capacity(self, sweep_size: int) -> int:
+        """Of a full log: twice as much if memory allows, and 0 if it allows no more at all."""
+        for capacity, free in (2 * self.length, memory.spare()), (self.length + 4, memory.room()):
+            if max(capacity, LEAST_LOG) * sweep_size < free:
+                return max(capacity, LEAST_LOG)
+        warnings.warn(
+            "This search has reached max_memory, and goes on within it by reading X again, which "
+            "is far slower. Raise max_memory, or bound n_features_to_select.",
+            stacklevel=1,
+        )
+        return 0
+
+    def _make_room(self) -> bool:
+        size = self.state.noise.nbytes
+        affordable = self._whole is not None or self._whole_size() < memory.room()
+        long = self.length >= FLUSH_LENGTH or (
+            self.length and 2 * self.length * size > memory.room()
+        )
+        if self._rows.whole is not None and affordable and long:
             self._flush()
-        else:
-            old, self._log = self._log, Log.empty(max(2 * self.length, 16), self.state.noise.shape)
+        elif capacity := self._next_capacity(size):
+            old, self._log = self._log, self._new_log(capacity)
             old.copy_to(self._log)
+        return self.length < len(self._log.columns)
+
+    def _whole_size(self) -> int:
+        """The bytes of each split's matrices, and of the row groups' if they are yet to be made."""
+        by_group = 8 * self._mix.shape[2] * self.design.width * (self._rows.whole is None)
+        return (self.state.noise.nbytes + by_group) * self.design.width
 
     def rows(self, columns: Indices) -> Floats:
         """The current rows (columns, splits, sides, D), their diagonal entries aside."""
         self._write_log()
+        memory.require(len(columns) * self.state.noise.nbytes)
         result = np.empty((len(columns), *self.state.noise.shape))
         done = 0
         while done < len(columns):
@@ -131,11 +179,11 @@ class Tableau:
     def _flush(self) -> Floats:
         """Empty the log into whole matrices (splits, sides, D, D)."""
         if self._whole is None:
-            self.design.check_whole()
+            memory.require(self._whole_size(), *self.design.whole_matrices)
             self._write_log()
-            self._whole = np.tensordot(self._mix, self._rows.complete(), 1)
+            self._whole = memory.hold(np.tensordot(self._mix, self._rows.complete(), 1))
             n_splits, sides, width, _ = self._whole.shape
-            self._mix = np.eye(n_splits * sides).reshape(n_splits, sides, -1)
+            self._mix = memory.hold(np.eye(n_splits * sides)).reshape(n_splits, sides, -1)
             self._rows = RowCache.of(self._whole.reshape(-1, width, width))
         if self.length:
             swept = np.unique(self._log.columns[: self.length])
@@ -206,6 +254,9 @@ class _WithinBlocks:
         start, position = np.zeros((2, origin.design.width), np.intp)
         start[members] = sizes.repeat(sizes).cumsum() - sizes.repeat(sizes)
         position[members] = np.arange(len(members)) - (ends - sizes).repeat(sizes)
+        size = 8 * (sizes**2).sum() * (3 + origin.mix[..., 0].size)
+        memory.require(2 * size, "The products within these groups", "Use smaller groups")
+        memory.hold(self, size)
         self._first = members.repeat(sizes.repeat(sizes))
         self._second = np.concatenate([np.tile(block, len(block)) for block in blocks])
         parts = []

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._engines.linear.origins import Origin
 from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Floats, Indices
@@ -17,19 +18,22 @@ class Vectors:
     def __init__(self, origin: Origin) -> None:
         self._origin, design = origin, origin.design
         self.bounds = np.cumsum([0, *(len(split.validation) for split in design.splits)])
-        self._all = design.X.dense and 8 * design.width * self.bounds[-1] <= design.max_memory / 4
-        self._columns = np.arange(design.width) if self._all else design.watched
+        size = 8 * design.width * self.bounds[-1]
+        # After sweeping most columns, the history would be the larger.
+        self.keeps_all = design.starts_full or (design.X.dense and size <= memory.spare())
+        self._columns = np.arange(design.width) if self.keeps_all else design.watched
         self._history: list[tuple[int, Floats, Floats]] = []
         self._kept = np.empty((len(self._columns), self.bounds[-1]))
+        memory.hold(self._kept, cache=self.keeps_all and not design.starts_full)
         for block in design.blocks(self._columns):
             self._kept[block] = origin.held_out(self._columns[block])
-        self.watched = self._kept[design.watched[0] :] if self._all else self._kept
+        self.watched = self._kept[design.watched[0] :] if self.keeps_all else self._kept
         self.watched = self.watched[: len(design.watched)]
         self.leverage = origin.leverage() if design.leverage else np.empty(0)
 
     def of(self, moves: Indices) -> tuple[Floats, Indices]:
         """Vectors (columns, rows), and the moves as positions among them."""
-        if self._all or not moves.size:
+        if self.keeps_all or not moves.size:
             return self._kept, moves
         columns, positions = np.unique(moves, return_inverse=True)
         vectors = self._origin.held_out(columns)
@@ -48,8 +52,8 @@ class Vectors:
             weighted = pivot * design.root_weights(design.splits[0].train)
             self.leverage += weighted * (weighted * inverse[0])
         self._sweep(self._kept, self._columns, column, shares, pivot)
-        if not self._all:
-            self._history.append((column, shares, pivot))
+        if not self.keeps_all:
+            self._history.append((column, memory.hold(shares), memory.hold(pivot)))
 
     def _sweep(
         self, vectors: Floats, columns: Indices, column: int, shares: Floats, pivot: Floats
