@@ -225,7 +225,7 @@ def singular(kind, n, classes):
     if kind == "copy":
         X[:, 1] = 3 * X[:, 0]
     elif kind == "dummies":
-        X[:, :3] = np.arange(n)[:, None] // classes % 3 == np.arange(3)
+        X[:, :3] = rng.permutation(n)[:, None] % 3 == np.arange(3)
     elif kind == "rounded sum":
         X[:, 2] = (X[:, 0] + X[:, 1]).round(4)
     elif kind == "faint signal":
@@ -272,6 +272,17 @@ def test_their_lda_with_more_features_than_rows(model):
     size = 58 if model.solver == "lsqr" else 50
     selector = SequentialFeatureSelector(model, n_features_to_select=size, direction="backward")
     assert_score_is_refitted(selector, X, y)
+
+
+@pytest.mark.parametrize("model", [TheirLDA(), LinearDiscriminantAnalysis()])
+def test_a_full_set_of_dummies_costs_lda_no_digits(model):
+    X, y = two()
+    X = np.hstack([X, np.eye(7)[np.arange(200) // 2 % 7]])
+    selector = SequentialFeatureSelector(model, n_features_to_select=1, scoring="neg_log_loss")
+    engine = engine_of(selector, X, y)
+    engine.apply(np.arange(1, 11))
+    oracle = naive.refitted(model, X, y, list(ms.StratifiedKFold().split(X, y)), "neg_log_loss")
+    assert_equals_refitting(engine, oracle, list(range(1, 11)), [[[0], [1], [5]]], rtol=1e-8)
 
 
 def test_a_solver_that_cannot_fit_a_singular_scatter():

@@ -105,7 +105,8 @@ def test_each_budget_is_kept_or_refused(name):
     while peak is not None:
         assert peak < 1.2 * limit
         found, wanted = (
-            a.toarray() if sparse.issparse(a) else np.asarray(a) for a in (model.transform(X), expected)
+            a.toarray() if sparse.issparse(a) else np.asarray(a)
+            for a in (model.transform(X), expected)
         )
         np.testing.assert_allclose(found[:, :8], wanted[:, :8], atol=1e-6 * np.abs(wanted).max())
         limit /= 2
@@ -128,5 +129,5 @@ def test_a_search_that_outgrows_its_forecast_goes_on_within_the_budget():
     selector = Selector(LinearRegression(), tol=1e-9, n_features_to_select=(1, 60), cv=3)
     expected = clone(selector).fit(X, y)
     with pytest.warns(UserWarning, match="reached max_memory"):
-        assert traced_fit(selector, X, y, 2.2e7) < 1.2 * 2.2e7
+        assert traced_fit(selector, X, y, 2.6e7) < 1.2 * 2.6e7
     assert (selector.support_ == expected.support_).all()

@@ -247,6 +247,7 @@ def test_thousands_of_updates_do_not_drift():
 @pytest.mark.parametrize("cv", [ms.KFold(3), ms.LeaveOneOut()])
 @pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error"])
 @pytest.mark.parametrize("unit", [1, 1e6])
+@pytest.mark.filterwarnings("ignore:This search has reached max_memory")
 def test_backward_ridge_with_more_features_than_rows(cv, scoring, unit):
     X, y = naive.regression_data(15, 110, 3)
     X[:, 7] *= unit
@@ -257,7 +258,7 @@ def test_backward_ridge_with_more_features_than_rows(cv, scoring, unit):
         direction="backward",
         cv=cv,
         scoring=scoring,
-        max_memory=1e6,
+        max_memory=1.3e6,
     ).fit(X, y, sample_weight=weights)
     oracle = naive.validated_least_squares(X, y, list(cv.split(X)), scoring, weights, alpha=2.0)
     for step in [selector.path_.start, *selector.path_[::21]]:

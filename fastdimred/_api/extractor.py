@@ -44,7 +44,8 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return matrix
 
     def _fitted(self, name: str, ndmin: int = 1) -> Array:
-        check_is_fitted(self, name)
+        if not hasattr(self, name):
+            check_is_fitted(self, name)
         return np.array(getattr(self, name), ndmin=ndmin, copy=None)
 
     def _centre_at(self, name: str, n_features: int) -> Centre:
@@ -77,7 +78,8 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
 
 def is_rounded(public: Array, exact: Floats) -> bool:
-    return public.dtype.kind == "f" and np.array_equal(public, exact.astype(public.dtype))
+    alike = public.dtype.kind == "f" and public.shape == exact.shape
+    return alike and bool((public == exact.astype(public.dtype, copy=False)).all())
 
 
 def rounded(values: Floats, dtype: np.dtype) -> Array:

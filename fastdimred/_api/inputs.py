@@ -58,7 +58,7 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
     if copied or np.ma.is_masked(values):
         memory.charge(values.nbytes)
         if values.nbytes > SMALL_COPY:
-            memory.require(0, f"Converting {name} to one array", "Pass a NumPy array")
+            memory.check(0, f"Converting {name} to one array", "Pass a NumPy array")
     return wrap(values)
 
 
@@ -176,7 +176,7 @@ def _not_finite(faults: Array, names: Any, name: str) -> ValueError | None:
 def read_complete(values: Any, name: str) -> Array:
     """A small array of any type, in which nothing may be masked."""
     array = host_array(values)
-    if np.ma.is_masked(array):
+    if type(array) is not np.ndarray and np.ma.is_masked(array):
         raise ValueError(
             f"Input {name} has {np.ma.count_masked(array):,} masked value(s), which count as "
             "missing. Drop those rows, or fill them in."

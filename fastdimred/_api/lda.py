@@ -312,13 +312,13 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         coef, intercept = self._fitted("coef_", ndmin=2), self._fitted("intercept_")
         if hasattr(self, "_decision") and is_rounded(coef, self._decision[0]):
             centre, (slopes, bias) = Centre(*self._centre), self._decision
-            if intercept.shape == bias.shape and intercept.dtype.kind == "f":
-                # Another machine may have added up the products in another order.
-                slack = 1e-14 * np.abs(slopes) @ np.abs(centre.mean)
-                exact = bias - slopes @ centre.mean
-                slack += np.finfo(intercept.dtype).eps * np.abs(np.nan_to_num(exact, neginf=0))
-                if ((exact - slack <= intercept) & (intercept <= exact + slack)).all():
-                    return centre, slopes, bias
+            exact = bias - slopes @ centre.mean
+            if is_rounded(intercept, exact):
+                return centre, slopes, bias
+            # Another machine may have added up the products in another order.
+            slack = 1e-14 * np.abs(slopes) @ np.abs(centre.mean)
+            if intercept.shape == bias.shape and np.allclose(intercept, exact, 1e-15, slack):
+                return centre, slopes, bias
         origin = np.zeros(coef.shape[1])
         return Centre(origin, origin), coef, np.broadcast_to(intercept, len(coef)).astype(float)
 

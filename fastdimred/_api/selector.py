@@ -122,7 +122,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def _extent(self, space: Space) -> dict[str, Any]:
         """What the engines should know of the search, to plan their memory."""
         sizes = options.size_range(self.n_features_to_select, space)
-        units = int(np.clip(USUAL_SIZE, *sizes)) if sizes else USUAL_SIZE
+        units = min(max(USUAL_SIZE, sizes[0]), sizes[1]) if sizes else USUAL_SIZE
         start, columns = int(space.start[space.unit_of].sum()), len(space.unit_of)
         added = max(units - int(space.start.sum()), 0) * columns // space.count
         return {

@@ -80,7 +80,7 @@ def from_pairs(
             splits.append(split)
             memory.charge(split.nbytes)
         if number % MANY_SPLITS == MANY_SPLITS - 1:
-            memory.require(split.nbytes * max(count() - number, 0), "These splits", "Use fewer")
+            memory.check(split.nbytes * max(count() - number, 0), "These splits", "Use fewer")
     if not splits:
         raise ValueError(
             "cv gave no split with weighted validation rows. If it is a generator, an earlier fit "

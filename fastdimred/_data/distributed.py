@@ -119,11 +119,12 @@ class Distributed(Storage):
     def rows(self, rows: Indices) -> Floats:
         return self._wrap(self._by_rows[rows].compute()).rows(np.arange(len(rows)))
 
-    def typical_row(self, weights: Floats | None) -> Floats:
+    def typical_row(self, weights: Floats | None, average: bool = False) -> Floats:
         """From the first block that has weight: sampling every block would be a pass."""
         first = 0 if weights is None else (weights > 0).argmax()
         number, span = next((i, at) for i, at in enumerate(self._spans()) if first < at[1])
-        sample = methodcaller("typical_row", None if weights is None else weights[slice(*span)])
+        own = None if weights is None else weights[slice(*span)]
+        sample = methodcaller("typical_row", own, average)
         block = self._by_rows.to_delayed()[number, 0]
         return dask.delayed(_on_block)(self._wrap, sample, block).compute()
 

@@ -92,19 +92,19 @@ class Matrix(ABC):
         return self.reduce_rows(_block_faults, np.logical_or, lambda start, stop: None)
 
     @abstractmethod
-    def typical_row(self, weights: Floats | None) -> Floats:
+    def typical_row(self, weights: Floats | None, average: bool = False) -> Floats:
         """A shift that keeps cross-products from cancelling.
 
         It holds values of the data, so that constant columns become exactly zero and integers
-        stay integers.
+        stay integers. An `average` of a few rows also keeps constants exact, and it obeys every
+        linear relation among the columns, such as that a set of dummies adds up to 1.
         """
 
     def fetch_size(self, expected_columns: int) -> int:
         """How many columns to multiply in a pass, for a search that will take about so many."""
         # A pass is bound by memory up to about 16, and its result must stay small beside X.
-        return (
-            int(np.clip(1.5 * expected_columns, 15, np.clip(self.shape[0] // 100, 15, 50))) // 5 * 5
-        )
+        most = min(max(self.shape[0] // 100, 15), 50)
+        return min(max(3 * expected_columns // 2, 15), most) // 5 * 5
 
 
 class Storage(Matrix):
@@ -145,9 +145,12 @@ class Storage(Matrix):
         """The part of a shift that is worth subtracting from this storage."""
         return shift
 
-    def typical_row(self, weights: Floats | None) -> Floats:
-        # The median of three medians of three is near enough to the mean to keep the digits.
+    def typical_row(self, weights: Floats | None, average: bool = False) -> Floats:
         sample = self.rows(sample_rows(self.shape[0], weights))
+        if average:
+            with np.errstate(all="ignore"):  # the pass finds infinity and overflow
+                return self.cheap_shift(sample[0] + (sample[1:] - sample[0]).mean(axis=0))
+        # The median of three medians of three is near enough to the mean to keep the digits.
         return self.cheap_shift(_median(*_median(*sample.reshape(3, 3, -1))))
 
 

@@ -18,6 +18,7 @@ import numpy as np
 MAX_MEMORY = 8e9  # bytes: the default budget
 # The reserve is a share of the budget, within these bytes. The least is for Python's own objects.
 RESERVE_SHARE, LEAST_RESERVE, MOST_RESERVE = 0.25, 1e5, 2**28
+NEGLIGIBLE = 1e4  # bytes that the reserve covers, and that are not to blame for a refusal
 BATCHES = 8  # arrays of a batch's size that may exist at once
 Owner = TypeVar("Owner")
 
@@ -98,6 +99,12 @@ def require(
     size: float, what: str = "This fit", instead: str = "Pass fewer rows or features"
 ) -> None:
     """Refuse to go on, unless there is room for so many more bytes."""
+    if size > NEGLIGIBLE:
+        check(size, what, instead)
+
+
+def check(size: float, what: str, instead: str) -> None:
+    """The same for any size: 0 checks what has been counted so far."""
     if size > room() and (current := _budget.get()) is not None:
         total = current.limit - room() + size
         raise ValueError(
@@ -108,7 +115,7 @@ def require(
 
 def expect(size: float, what: str, instead: str) -> None:
     """Require so many more bytes, and keep caches from taking them."""
-    require(size, what, instead)
+    check(size, what, instead)
     if (current := _budget.get()) is not None:
         current.expected = max(current.expected, current.needed + size)
 

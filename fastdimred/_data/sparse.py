@@ -176,7 +176,7 @@ def _copy(values: Any, convert: Callable[[Any], Any]) -> Any:
     converted = convert(values)
     if converted.format != values.format or converted.dtype != values.dtype:
         _counted(converted)
-        memory.require(0, COPIES, FEWER)
+        memory.check(0, COPIES, FEWER)
     return converted
 
 

@@ -46,8 +46,8 @@ class Stacked(Matrix):
     def read(self, columns: Indices) -> Floats:
         return np.hstack([self.upper.read(columns), self.lower.read(columns)])
 
-    def typical_row(self, weights: Floats | None) -> Floats:
-        return self.upper.typical_row(None if weights is None else weights[: self._border])
+    def typical_row(self, weights: Floats | None, average: bool = False) -> Floats:
+        return self.upper.typical_row(None if weights is None else weights[: self._border], average)
 
     def fetch_size(self, expected_columns: int) -> int:
         return self.upper.fetch_size(expected_columns)

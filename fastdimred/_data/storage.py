@@ -45,6 +45,8 @@ def wrap(X: Any) -> Storage:
 
 def host_array(values: Any) -> Array:
     """A small array, such as y, in this process's memory. It keeps any mask."""
+    if type(values) is np.ndarray:
+        return values
     values = unlabelled(values)
     if is_lazy(values):
         values = values.compute()

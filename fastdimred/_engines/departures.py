@@ -30,8 +30,8 @@ SHARED = 32  # subsets that share one QR factor of their columns
 class Conditioning(NamedTuple):
     """What else decides it, after each move. All broadcast to (moves, splits)."""
 
-    separation: Floats  # the greatest distance of a class mean from a typical row
-    dependent: Mask  # whether some columns are exactly dependent on the training rows
+    separation: Any  # the greatest distance of a class mean from a typical row
+    dependent: Any  # whether some columns are exactly dependent on the training rows
     size: Indices  # the number of columns
     freedom: tuple[Floats, Floats]  # the least and the most rows, less the classes
 

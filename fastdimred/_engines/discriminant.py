@@ -26,6 +26,7 @@ from fastdimred._engines.base import (
     leave_out,
 )
 from fastdimred._engines.departures import Conditioning, Departure
+from fastdimred._engines.linear.conditioning import read_conditioning, screen
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
 from fastdimred._engines.linear.leave_one_out import (
@@ -36,7 +37,6 @@ from fastdimred._engines.linear.leave_one_out import (
 )
 from fastdimred._engines.linear.model import LinearModel
 from fastdimred._engines.linear.outputs import outputs, try_moves
-from fastdimred._engines.linear.sweeps import SWEPT
 from fastdimred._engines.linear.tableau import Tableau
 from fastdimred._engines.predicting import (
     ClassificationEngine,
@@ -91,34 +91,6 @@ def _mean_products(tableau: Tableau, counts: Floats) -> Floats:
     return -border
 
 
-def _read_conditioning(limit: float, tableau: Tableau, moves: Indices) -> Reading:
-    """(moves, splits, 3): the inflation, the number of exact dependencies, and max μ_cᵀW⁻¹μ_c.
-
-    On standardised columns, tr W⁻¹ is at least 1 / the least eigenvalue. Each exact dependency adds
-    1 / WITHIN_FLOOR to it, and the rest is the inflation. A column that joins with variance
-    inflation v makes the trace at most (trace + 1)·v; it is worked out if that passes `limit`.
-    """
-    design, trials = tableau.design, tableau.try_blocks(moves, factors=True)
-    assert design.penalty is not None
-    ridge, d = design.penalty, design.n_features  # WITHIN_FLOOR times the total squares
-    swept = tableau.state.status[:, :d] == SWEPT
-    trace = -np.einsum("sj,sj->s", ridge * swept, tableau.state.edge[0, :, 0, :d])
-    inverses = np.maximum(trials.factors[..., -1], 0)  # (moves, splits, width); 0 unless joining
-    shares = ridge[:, moves].swapaxes(0, 1) * inverses
-    found = np.empty((len(moves), len(ridge), 3))
-    found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR + moves.shape[1]
-    with np.errstate(over="ignore"):
-        found[..., 0] *= np.maximum(shares / WITHIN_FLOOR, 1).prod(axis=2)
-    found[..., 1], found[..., 2] = trace.round(), -trials.errors.min(axis=1).T
-    if moves.shape[1] == 1 and ((found[..., 0] > limit) & (inverses[..., 0] > 0)).any():
-        inside = np.flatnonzero(swept.any(axis=0))
-        slopes = tableau.rows(inside)[:, :, 0][..., moves[:, 0]]
-        passed_on = np.einsum("sj,jsm,jsm->ms", (ridge * swept)[:, inside], slopes, slopes)
-        trace = trace + shares[..., 0] + passed_on * inverses[..., 0]
-        found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR
-    return Reading(found, trials.doubtful, trials.active)
-
-
 class _Discriminant(FactorisedEngine, ClassificationEngine):
     """Plain LDA from the factorisation, and the estimator's own answer wherever that may differ."""
 
@@ -132,7 +104,8 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         assert model.departure is not None
         self.factorisation, self._departure = factorisation, model.departure
         self._splits, self._counts = validation.splits, class_weights(job, validation)
-        freedom = self._counts.sum(axis=1) - np.count_nonzero(self._counts, axis=1)
+        self._weights = self._counts.sum(axis=1)
+        freedom = self._weights - np.count_nonzero(self._counts, axis=1)
         self._freedom = freedom - validation.leave_one_out * self.held_out.weights.max(), freedom
 
     @abstractmethod
@@ -142,14 +115,26 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
     def _real_splits(self, split: int) -> Iterable[tuple[Split, slice]]:
         """What a split of the factorisation stands for, and where their validation rows lie."""
 
+    def _screen(self, moves: Indices, subset: Indices) -> float:
+        """A quick bound on the nearness of all the moves, which for most data is far below 1."""
+        tableau, departure = self.factorisation.tableau, self._departure
+        if moves.shape[1] > 1:
+            return np.inf
+        ridge = tableau.design.penalty
+        trace, squared = screen(tableau.state, ridge, self._weights, subset, moves.flatten())
+        sizes = np.array([[len(subset) - 1], [len(subset)], [len(subset) + 1]])
+        found = Conditioning(np.sqrt(squared), np.False_, sizes, self._freedom)
+        departs = departure.applies(found, self.n_outputs).any()
+        return np.inf if departs else trace * departure.least_variance
+
     def _nearness(self, moves: Indices, sizes: Indices) -> Floats:
         """(moves, splits): below 1 where the estimator is sure to be plain LDA."""
         least = self._departure.least_variance
-        read = partial(_read_conditioning, self.nearest / least)
+        read = partial(read_conditioning, self.nearest / least)
         inflation, dependencies, squared = self.factorisation.measure(moves, read)[0].transpose(
             2, 0, 1
         )
-        separation = np.sqrt(np.abs(squared) * self._counts.sum(axis=1))
+        separation = np.sqrt(np.abs(squared) * self._weights)
         # Candidates may guess for the rare validation row that breaks a dependency; a result not.
         dependent = (dependencies > 0) & (not moves.shape[1])
         found = Conditioning(separation, dependent, sizes[:, None], self._freedom)
@@ -157,8 +142,10 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         return np.where(sizes[:, None] > 0, np.where(departs, np.inf, inflation * least), 0)
 
     def predict(self, moves: Indices, scores: bool) -> Predicted:
-        subset, leaving = self.factorisation.subset, self.factorisation.selected[moves]
-        sizes = len(subset) + moves.shape[1] - 2 * leaving.sum(axis=1)
+        subset = self.factorisation.subset
+        if (bound := self._screen(moves, subset)) < self.nearest:
+            return self._plain(moves, scores, bound)
+        sizes = len(subset) + moves.shape[1] - 2 * self.factorisation.selected[moves].sum(axis=1)
         nearness = self._nearness(moves, sizes)
         departs = ~(nearness <= self.nearest)
         if not departs.any():

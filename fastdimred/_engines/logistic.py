@@ -17,6 +17,7 @@ from fastdimred._engines.predicting import (
     ClassificationEngine,
     Predicted,
     greatest_class,
+    notable_shrinkage,
     shrunken_size,
 )
 from fastdimred._kernels.threads import thread_count
@@ -114,7 +115,9 @@ class LogisticEngine(ClassificationEngine):
             _SplitModel(job, model, *parts)
             for parts in zip(validation.splits, columns.scales, columns.variances, strict=True)
         ]
-        self._shrinkage = np.max([model.shrinkage for model in self._models], axis=0)
+        self._shrinkage = notable_shrinkage(
+            np.max([model.shrinkage for model in self._models], axis=0)
+        )
         self._ones = np.ones((int(model.intercept), job.X.shape[0]))
         self._selected = np.empty(0, np.intp)  # in the order of the coefficients
         self.apply(self._selected)

@@ -121,12 +121,13 @@ def _errors(
 class ClassMetric:
     """Takes predicted labels (m, rows), or class scores (m, classes, rows).
 
-    Class scores are log-probabilities, up to a constant for each row.
+    Class scores are log-probabilities, up to a constant for each row. A metric that `ranks` them
+    also takes each move's tie.
     """
 
     def __init__(self, name: str, held_out: HeldOut, classes: Array, codes: Indices) -> None:
         self.name, self.held_out = name, held_out
-        self.needs_scores = name not in FROM_LABELS
+        self.needs_scores, self.ranks = name not in FROM_LABELS, name == "roc_auc"
         self.truth = codes[held_out.rows].astype(np.int32)
         self._positive = 0 if classes.dtype.kind in "biuf" and classes[0] == 1 else 1
         folds = np.arange(len(held_out.sizes)).repeat(held_out.sizes)
@@ -138,12 +139,12 @@ class ClassMetric:
             self._shares = held_out.weights / self._actual.ravel()[cells]
             self._totals = np.count_nonzero(self._actual, axis=1)
 
-    def __call__(self, predicted: Array, tie: Floats) -> Floats:
+    def __call__(self, predicted: Array, tie: Floats | None = None) -> Floats:
         bounds, work = self.held_out.bounds, predicted.size
         out = np.empty((len(predicted), len(bounds) - 1))
         if self.name in ("accuracy", "balanced_accuracy"):
             _hits(predicted, self.truth, self._shares, bounds, out, work=work)
-        elif self.name == "roc_auc":
+        elif self.ranks:
             _area_under_curve(predicted, self.truth, self._shares, bounds, tie, out, work=30 * work)
             return out
         elif self.needs_scores:

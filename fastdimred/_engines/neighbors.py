@@ -63,10 +63,12 @@ class _Neighbors(CompiledEngine):
         self.model, self.validation = model, validation
         self._targets = memory.hold(np.array(targets.T, order="C"))
         self._columns = Columns(self.job, validation.splits, False, model.standardize)
+        self._inside = np.zeros(self.job.X.shape[1], bool)
         self._selected = np.empty(0, np.intp)
 
     def apply(self, columns: Indices) -> None:
-        self._selected = np.setxor1d(self._selected, columns)
+        self._inside[columns] ^= True
+        self._selected = np.flatnonzero(self._inside)
 
     def _batch_size(self, width: int) -> int:
         pairs = sum(len(train) * len(rows) for train, rows in self.validation.splits)
@@ -102,7 +104,7 @@ class _Neighbors(CompiledEngine):
 
     def _votes(self, moves: Indices) -> Floats:
         """(m, outputs, rows): the mean target of each row's neighbours."""
-        leaving = np.isin(moves, self._selected)
+        leaving = self._inside[moves]
         if leaving.all() or not leaving.any():
             return self._votes_from(self._selected, moves)
         # Moves that drop the same columns add theirs to the same distances.

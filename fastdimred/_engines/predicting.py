@@ -88,7 +88,7 @@ class ClassificationEngine(PredictingEngine):
 
     def _fold_scores(self, moves: Indices) -> Predicted:
         predicted, available = self.predict(moves, self.metric.needs_scores)
-        return self.metric(predicted, self.tie(moves)), available
+        return self.metric(predicted, self.tie(moves) if self.metric.ranks else None), available
 
     def _values_per_row(self) -> int:
         return 1 if self.metric.name in FROM_LABELS else self.n_outputs
@@ -99,17 +99,22 @@ class ClassificationEngine(PredictingEngine):
     def second_scores(self, moves: Indices) -> Floats:
         step = max(self._batch_size(moves.shape[1]) // self.n_outputs, 1)
         parts = [moves[start : start + step] for start in range(0, len(moves), step)]
-        return np.concatenate(
-            [self._smooth(self.smooth_scores(p), self.tie(p)).mean(axis=1) for p in parts]
-        )
+        return np.concatenate([self._smooth(self.smooth_scores(p)).mean(axis=1) for p in parts])
 
 
-def shrunken_size(shrinkage: Floats, subset: Indices, moves: Indices) -> Floats:
+def notable_shrinkage(shrinkage: Floats) -> Floats | None:
+    """None if no column is shrunken enough to matter to `shrunken_size`, as is usual."""
+    return shrinkage if ((shrinkage > 0) & (shrinkage < 0.01)).any() else None
+
+
+def shrunken_size(shrinkage: Floats | None, subset: Indices, moves: Indices) -> Floats:
     """The size of a penalised model's scores after each move, beside that of a free one's.
 
     A penalty scales column j's effect by shrinkage[j] = Σx² / (Σx² + penalty), which is tiny for a
     column in small units. The least shrunken column of the model sets the size; with none it is 1.
     """
+    if shrinkage is None:
+        return np.ones(len(moves))
     leaders = subset[np.argsort(-shrinkage[subset])[: moves.shape[1] + 1]]
     staying = shrinkage[leaders] * (moves[:, :, None] != leaders).all(axis=1)
     selected = np.zeros(len(shrinkage), bool)

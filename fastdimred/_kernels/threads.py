@@ -59,6 +59,8 @@ def _limits(pools: Sequence[LibController]) -> dict[LibController, int]:
 def _set_limits(limits: dict[LibController, int]) -> None:
     # threadpoolctl ignores every thread but the one that last set a limit, until that one leaves a
     # `limit` block. Leaving one at once lets whichever fit ends last restore the limits.
+    if not limits:
+        return
     with _pools().none.limit():
         for pool, count in limits.items():
             pool.set_num_threads(count)
@@ -86,8 +88,7 @@ def _numba_layer() -> str | None:
 def _after_fork() -> None:
     global _process
     limits, _process = _process.blas_limits, _Process(forked=True)
-    if limits:  # another thread was fitting, and will never finish here
-        _set_limits(limits)
+    _set_limits(limits)  # if another thread was fitting, it will never finish here
 
 
 _process = _Process(_numba_layer() == "omp" and multiprocessing.parent_process() is not None)

@@ -16,6 +16,7 @@ from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.factorisation import Factorisation
 from fastdimred._engines.linear.forecast import plan_memory
 from fastdimred._engines.linear.origins import CrossProductOrigin
+from fastdimred._engines.predicting import notable_shrinkage
 from fastdimred._types import Floats
 
 
@@ -35,7 +36,8 @@ class LinearModel(NamedTuple):
         (n, d), n_fixed = job.X.shape, len(self.fixed)
         offsets = np.zeros(d + n_fixed + len(self.targets))
         if n_fixed:  # the fixed columns absorb any shift
-            offsets[:d] = job.X.typical_row(job.weights)
+            # LDA measures class means from here, which must not be across an exact dependency.
+            offsets[:d] = job.X.typical_row(job.weights, average=not len(self.targets))
         if n_fixed and not self.classify:
             sample = np.sort(self.targets[:, sample_rows(n, job.weights)])
             offsets[d + n_fixed :] = sample[:, sample.shape[1] // 2]
@@ -63,7 +65,9 @@ class LinearModel(NamedTuple):
                 spread = variances(job.X, groups, mix[:, 0], products.totals, offsets[:d])
                 penalty, shrinkage = memory.hold(self.penalty(spread, weight)), None
                 if self.classify and len(self.targets):
-                    shrinkage = (spread / (spread + penalty / weight)).max(axis=0)
+                    shrinkage = notable_shrinkage(
+                        (spread / (spread + penalty / weight)).max(axis=0)
+                    )
                 design = design._replace(penalty=penalty, shrinkage=shrinkage)
             origin = CrossProductOrigin(design, products, mix)
             return Factorisation(origin, job.blocks, job.expected_columns)

@@ -95,9 +95,11 @@ class CrossProductOrigin(Origin):
         )
         np.matmul(mix, products.totals.squares, out=flat[0])
         np.matmul(mix, products.extra_rows[:, watched[0] - d :].swapaxes(0, 1), out=flat[1:])
-        if design.penalty is not None:
+        constant = edge[0, :, 0] == 0
+        if design.penalty is not None:  # LDA's is a share of the variance, so it may be 0
             edge[0, :, 0, :d] += design.penalty
-        status = (edge[0, :, 0] == 0).view(np.int8) * np.int8(DEAD)
+            constant[:, :d] = design.penalty == 0
+        status = constant.view(np.int8) * np.int8(DEAD)
         noise[:] = edge[0]
         return State(edge, noise, status, watched)
 
