@@ -20,6 +20,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from fastdimred import LinearDiscriminantAnalysis, SequentialFeatureSelector
 from fastdimred._api import dispatch
+from fastdimred._engines.base import NO_MOVE
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
@@ -97,6 +98,8 @@ def assert_equals_refitting(engine, oracle, subset, batches, **tolerance):
         assert_allclose(found, expected, **tolerance, err_msg=f"from {subset} to {subsets}")
     if subset:
         assert_allclose(engine.fold_scores(), oracle(subset), **tolerance)
+    second = engine.second_scores(NO_MOVE)  # close ties ask for it
+    assert second is None or np.isfinite(second).all()
 
 
 def check_contract(name, splits, scale, weighted, seed):
@@ -158,6 +161,27 @@ def test_every_candidate_equals_refitting(name, splits):
     turn = list(MODELS).index(name) + list(SPLITS).index(splits)
     seed = list(MODELS).index(name) * len(SPLITS) + list(SPLITS).index(splits)
     check_contract(name, splits, list(SCALES)[turn % len(SCALES)], seed % 4 in (0, 3), seed)
+
+
+@pytest.mark.parametrize("splits", ["folds", "leave one out"])
+@pytest.mark.parametrize("name", [name for name in MODELS if "ridge" in name or "logistic" in name])
+def test_penalised_models_with_far_more_features_than_rows(name, splits):
+    case, cv, y = MODELS[name], SPLITS[splits], np.arange(15) % 2
+    X = np.random.default_rng(0).normal(size=(15, 40)) + y[:, None] / 2
+    scoring = "roc_auc" if is_classifier(case.estimator) else "neg_mean_absolute_error"
+    selector = SequentialFeatureSelector(
+        case.estimator, n_features_to_select=1, scoring=scoring, cv=cv
+    )
+    engine, subset = engine_of(selector, X, y), list(range(38))
+    engine.apply(np.array(subset))
+    oracle = naive.refitted(case.oracle or case.estimator, X, y, list(cv.split(X)), scoring)
+    assert_equals_refitting(engine, oracle, subset, [[[0], [7], [39]], [[1, 38]]], rtol=1e-6)
+
+
+@pytest.mark.parametrize("model", [KNeighborsClassifier(), TheirLDA(), LogisticRegression()])
+def test_a_default_fit_on_real_data_with_close_ties(model, dataset):
+    X, y = dataset("alzheimer")
+    assert SequentialFeatureSelector(model).fit(X, y).score_ > np.bincount(y).max() / len(y)
 
 
 def two():
@@ -350,6 +374,12 @@ def test_a_solver_that_stops_early_is_refitted(model):
     selector = SequentialFeatureSelector(model, n_features_to_select=3)
     assert_score_is_refitted(selector, *two())
     assert selector.engine_ == "refit"
+
+
+def test_a_direct_solver_ignores_when_to_stop():
+    selector = SequentialFeatureSelector(Ridge(max_iter=1, tol=0.5), n_features_to_select=3)
+    assert_score_is_refitted(selector, *two())
+    assert selector.engine_ == "least_squares"
 
 
 def test_a_parameter_from_a_later_release_means_refitting(monkeypatch):

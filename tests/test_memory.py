@@ -124,6 +124,17 @@ def test_the_engines_of_a_nested_search_share_one_budget(selector, shape):
     assert (traced_fit(selector, *data(*shape), 5e8) or 0) < 6e8
 
 
+@pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error"])
+def test_aliased_dummies_of_tall_data_need_no_copy_for_each_split(scoring):
+    X, y = data(60_000, 30, 20)
+    X[:, :4] = np.eye(4)[np.arange(60_000) % 4]
+    selector, y = of(29, scoring=scoring, start=range(1, 28)), y + X[:, 1]
+    expected, limit = clone(selector).fit(X, y), 6e7 if scoring == "r2" else 1e8
+    assert traced_fit(selector, X, y, limit) < 1.2 * limit
+    assert selector.score_ == pytest.approx(expected.score_, rel=1e-9)
+    assert not selector.support_[0]
+
+
 def test_a_search_that_outgrows_its_forecast_goes_on_within_the_budget():
     X, y = data(150, 6000, 12)
     selector = Selector(LinearRegression(), tol=1e-9, n_features_to_select=(1, 60), cv=3)

@@ -11,10 +11,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
 from fastdimred._api.lda import LinearDiscriminantAnalysis
-from fastdimred._api.parameters import DEFAULT_TOL, PARAMETERS
+from fastdimred._api.parameters import DEFAULT_ITERATIONS, DEFAULT_TOL, PARAMETERS
 from fastdimred._engines.base import Job, Model
 from fastdimred._engines.criteria import FROM_RSS, SEPARABILITY
-from fastdimred._engines.departures import OurDeparture, SolverDeparture, Truncation
+from fastdimred._engines.departures import Departure, OurDeparture, Truncation
 from fastdimred._engines.discriminant import Discriminant
 from fastdimred._engines.least_squares import LeastSquares, is_plain
 from fastdimred._engines.logistic import Logistic
@@ -84,7 +84,9 @@ def _least_squares(estimator: Any, standardize: bool, job: Job) -> Model:
     alpha, classify = getattr(estimator, "alpha", 0.0), type(estimator) is RidgeClassifier
     solver = getattr(estimator, "solver", "auto")
     direct = solver in ("svd", "cholesky") or (solver == "auto" and job.X.dense)
-    _honour(direct or estimator.tol <= DEFAULT_TOL, "a solver that stops early")
+    iterations = getattr(estimator, "max_iter", None) or DEFAULT_ITERATIONS
+    converges = estimator.tol <= DEFAULT_TOL and iterations >= DEFAULT_ITERATIONS
+    _honour(direct or converges, "a solver that stops early")
     _honour(job.scoring != "neg_log_loss", "the log loss of a model without probabilities")
     return LeastSquares(bool(estimator.fit_intercept), float(alpha), standardize, classify)
 
@@ -105,7 +107,7 @@ def _their_discriminant(estimator: Any, standardize: bool, job: Job) -> Model:
         _honour(estimator.shrinkage is None, "shrinkage")
         return Discriminant(priors, departure=Truncation(float(estimator.tol), priors))
     _honour(priors is None, "priors that reweigh the covariance")
-    return Discriminant(departure=SolverDeparture())
+    return Discriminant(departure=Departure())
 
 
 def _our_discriminant(estimator: Any, standardize: bool, job: Job) -> Model:

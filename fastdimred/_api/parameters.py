@@ -46,10 +46,6 @@ def _seed(value: Any) -> bool:
     return isinstance(value, np.random.RandomState | None) or (is_count(value, 0) and value < 2**32)
 
 
-def _enough_iterations(value: Any) -> bool:
-    return is_count(value, DEFAULT_ITERATIONS)
-
-
 def _priors(value: Any) -> bool:
     listed = isinstance(value, list | tuple) or np.ndim(value) == 1
     return listed and all(map(_between(0), value)) and any(value)
@@ -68,11 +64,11 @@ _RIDGE: dict[str, Test] = {
     "alpha": _between(0),
     "copy_X": _flag,
     "fit_intercept": _flag,
-    "max_iter": _optional(_enough_iterations),
+    "max_iter": _optional(is_count),  # only some solvers read this and `tol`
     "positive": _off,
     "random_state": _seed,
     "solver": _one_of("auto", "svd", "cholesky", "lsqr", "sparse_cg", "sag", "saga"),
-    "tol": _between(0),  # only some solvers read it
+    "tol": _between(0),
 }
 _DISCRIMINANT: dict[str, Test] = {
     "covariance_estimator": _NONE,
@@ -130,7 +126,7 @@ PARAMETERS: dict[type, dict[str, Test]] = {
         "fit_intercept": _flag,
         "intercept_scaling": _between(1e-300),
         "l1_ratio": _optional(_between(0, 1)),
-        "max_iter": _enough_iterations,
+        "max_iter": lambda value: is_count(value, DEFAULT_ITERATIONS),
         "n_jobs": _JOBS,
         "penalty": _one_of("deprecated", "l2", None),
         "random_state": _seed,

@@ -245,8 +245,10 @@ class PCA(Extractor):
             _distances, centre, self._scale(), self._components().astype(float),
             within * self._precisions(), beyond, constant,
         )  # fmt: skip
-        like = rounded(self._variances(), matrix.dtype).sum()  # errors are of the variances' size
-        return self._map(matrix, centre, axes, np.asarray(like), finish, reads_block=bool(beyond))
+        # Errors are of the variances' size, which float32 may have been unable to hold.
+        widened = self._fitted("explained_variance_").itemsize > self._components().itemsize
+        like = np.empty((), np.float64 if widened else matrix.dtype)
+        return self._map(matrix, centre, axes, like, finish, reads_block=bool(beyond))
 
     def hotelling_t2(self, X: Any) -> Any:
         """Each row's squared Mahalanobis distance from the mean, within the components."""

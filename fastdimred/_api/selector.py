@@ -7,6 +7,7 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
+from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import check_scoring, get_scorer
@@ -275,7 +276,7 @@ class Selector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     def inverse_transform(self, X: Any) -> Any:
         """Put the selected features back among columns of zeros, in the same kind of array."""
         support, X = self.get_support(), unlabelled(X)
-        if not (is_storage(X) or np.ma.isMaskedArray(X)):
+        if issparse(X) or not (is_storage(X) or np.ma.isMaskedArray(X)):
             return super().inverse_transform(X)
         matrix = inputs.read_matrix(X)
         if matrix.shape[1] != support.sum():

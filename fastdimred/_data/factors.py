@@ -4,7 +4,9 @@ from typing import Any
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Matrix, Request
+from fastdimred._kernels.threads import thread_count
 from fastdimred._types import Floats
 
 FACTOR_ROWS = 4  # for each column, that a merged factor may have
@@ -29,7 +31,13 @@ def merge_factors(first: Floats, second: Floats) -> Floats:
 
 def group_factors(matrix: Matrix, request: Request) -> list[Floats]:
     """A factor of each row group's [X − shift, extra] · √weight."""
-    return matrix.reduce_rows(_block_factors, _merge_groups, request.between)
+    (n, d), count = matrix.shape, request.groups.size
+    size = 8 * d * min(FACTOR_ROWS * d * count * thread_count(), n)
+    memory.require(
+        2 * size, "Going back to the data for a precise fit", "Screen the features first"
+    )
+    factors = matrix.reduce_rows(_block_factors, _merge_groups, request.between)
+    return [memory.hold(upper_factor(factor) if len(factor) else factor) for factor in factors]
 
 
 def _block_factors(block: Block, request: Request) -> list[Floats]:

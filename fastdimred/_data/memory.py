@@ -23,10 +23,14 @@ BATCHES = 8  # arrays of a batch's size that may exist at once
 Owner = TypeVar("Owner")
 
 
+def _reserve(limit: float) -> float:
+    return min(max(RESERVE_SHARE * limit, LEAST_RESERVE), MOST_RESERVE)
+
+
 class _Budget:
     def __init__(self, limit: float) -> None:
         self.limit = limit
-        self.reserve = min(max(RESERVE_SHARE * limit, LEAST_RESERVE), MOST_RESERVE)
+        self.reserve = _reserve(limit)
         self.needed = self.cached = self.expected = 0.0
         self.owners: dict[int, weakref.ref[Any]] = {}
 
@@ -106,7 +110,8 @@ def require(
 def check(size: float, what: str, instead: str) -> None:
     """The same for any size: 0 checks what has been counted so far."""
     if size > room() and (current := _budget.get()) is not None:
-        total = current.limit - room() + size
+        total = current.needed + current.cached + size
+        total += _reserve(total / (1 - RESERVE_SHARE))
         raise ValueError(
             f"{what} would need {total / 1e9:,.3g} GB or more in all, above "
             f"max_memory={current.limit:.3g} bytes. {instead}, or raise max_memory."

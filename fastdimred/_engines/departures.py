@@ -4,7 +4,6 @@ The factorisation inverts the within-class scatter W plus a vanishing ridge. Est
 until W is nearly singular, and then each goes its own way.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -22,27 +21,40 @@ from fastdimred._engines.refit import REFIT_COPIES, weight_parameters
 from fastdimred._types import Floats, Indices, Mask
 
 DEFAULT_TOL = 1e-4  # scikit-learn's
-# In standard deviations. Classes so far apart differ along a direction in which they barely vary.
+# In standard deviations. Classes that differ along a direction in which they do not vary are much
+# further apart; and with classes nearer, no direction that matters is narrow enough to drop.
 FAR_APART = 100.0
 SHARED = 32  # subsets that share one QR factor of their columns
 
 
 class Conditioning(NamedTuple):
-    """What else decides it, after each move. All broadcast to (moves, splits)."""
+    """What decides it, beside small variances; see `read_conditioning`. All broadcast together."""
 
-    separation: Any  # the greatest distance of a class mean from a typical row
-    dependent: Any  # whether some columns are exactly dependent on the training rows
+    separation: Any
+    narrowest: Any
+    dependent: Any  # whether W is exactly singular
+    published: bool  # whether this is the score of the subset itself, and not of a candidate
     size: Indices  # the number of columns
     freedom: tuple[Floats, Floats]  # the least and the most rows, less the classes
 
 
-class Departure(ABC):
+class Departure:
+    """As it stands, that of scikit-learn's "lsqr" and "eigen" solvers, which is up to LAPACK."""
+
     refits = True
     least_variance = FAINT  # an eigenvalue below this may be treated as zero
 
-    @abstractmethod
-    def applies(self, found: Conditioning, n_classes: int) -> Mask:
-        """Where the estimator may differ from plain LDA, for a reason other than small variance."""
+    def far_apart(self, n_classes: int) -> float:
+        """The separation from which the narrowest discriminant matters."""
+        return np.inf
+
+    def applies(self, found: Conditioning) -> Mask:
+        """Where the estimator may differ from plain LDA, for a reason other than small variance.
+
+        A dependency matters if it separates the classes, or else only to a rare validation row that
+        breaks it. Candidates may guess for such a row.
+        """
+        return found.dependent & ((found.separation > FAR_APART) | found.published)
 
     def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
         """(subsets, classes, validation rows), or NaN where the estimator cannot be fitted."""
@@ -78,17 +90,10 @@ class OurDeparture(Departure):
     guarded: bool
     odds_matter: bool
 
-    def applies(self, found: Conditioning, n_classes: int) -> Mask:
+    def applies(self, found: Conditioning) -> Mask:
         least, most = found.freedom
         below = (found.size < most * NEAR_SQUARE) | self.odds_matter
         return self.guarded & (found.size > least / NEAR_SQUARE) & below
-
-
-class SolverDeparture(Departure):
-    """scikit-learn's "lsqr" and "eigen" solvers, whose answer for a singular W is LAPACK's."""
-
-    def applies(self, found: Conditioning, n_classes: int) -> Mask:
-        return (found.separation > FAR_APART) | found.dependent
 
 
 @dataclass(frozen=True)
@@ -106,9 +111,11 @@ class Truncation(Departure):
     def least_variance(self) -> float:  # type: ignore[override]
         return max(self.tol**2, FAINT)  # below that, our ridge would show
 
-    def applies(self, found: Conditioning, n_classes: int) -> Mask:
-        coarse = n_classes > 2 and self.tol > DEFAULT_TOL
-        return (found.separation > FAR_APART) | found.dependent | coarse
+    def far_apart(self, n_classes: int) -> float:
+        return np.inf if n_classes == 2 else FAR_APART * (self.tol <= DEFAULT_TOL)
+
+    def applies(self, found: Conditioning) -> Mask:
+        return super().applies(found) | (found.narrowest < 2 * self.tol * found.separation)
 
     def class_scores(self, job: Job, split: Split, subsets: Indices) -> Floats:
         size, n = subsets.shape[1], job.X.shape[0]

@@ -26,7 +26,13 @@ from fastdimred._engines.base import (
     leave_out,
 )
 from fastdimred._engines.departures import Conditioning, Departure
-from fastdimred._engines.linear.conditioning import read_conditioning, screen
+from fastdimred._engines.linear.conditioning import (
+    Limits,
+    mean_products,
+    read_conditioning,
+    reciprocal,
+    screen,
+)
 from fastdimred._engines.linear.engine import FactorisedEngine, makers
 from fastdimred._engines.linear.factorisation import Factorisation, Reading
 from fastdimred._engines.linear.leave_one_out import (
@@ -79,18 +85,6 @@ def _floor(variances: Floats, weight: Floats) -> Floats:
     return WITHIN_FLOOR * weight * variances
 
 
-def _reciprocal(counts: Floats) -> Floats:
-    return np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0)
-
-
-def _mean_products(tableau: Tableau, counts: Floats) -> Floats:
-    """μ_cᵀW⁻¹μ_k for every two classes, in the first split."""
-    edge, _, _, watched = tableau.state
-    border = edge[1:, 0, 0][:, watched]
-    np.fill_diagonal(border, edge[0, 0, 0, watched] + _reciprocal(counts))
-    return -border
-
-
 class _Discriminant(FactorisedEngine, ClassificationEngine):
     """Plain LDA from the factorisation, and the estimator's own answer wherever that may differ."""
 
@@ -106,6 +100,13 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         self._splits, self._counts = validation.splits, class_weights(job, validation)
         self._weights = self._counts.sum(axis=1)
         freedom = self._weights - np.count_nonzero(self._counts, axis=1)
+        priors = np.exp(model.log_priors(self._counts))
+        self._limits = Limits(
+            self.nearest / self._departure.least_variance,
+            self._departure.far_apart(self.n_outputs), self._counts,
+            priors / priors.sum(axis=1, keepdims=True),
+        )  # fmt: skip
+        self._leave_one_out = validation.leave_one_out
         self._freedom = freedom - validation.leave_one_out * self.held_out.weights.max(), freedom
 
     @abstractmethod
@@ -123,22 +124,26 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         ridge = tableau.design.penalty
         trace, squared = screen(tableau.state, ridge, self._weights, subset, moves.flatten())
         sizes = np.array([[len(subset) - 1], [len(subset)], [len(subset) + 1]])
-        found = Conditioning(np.sqrt(squared), np.False_, sizes, self._freedom)
-        departs = departure.applies(found, self.n_outputs).any()
+        found = Conditioning(np.sqrt(squared), np.inf, False, False, sizes, self._freedom)
+        departs = found.separation > self._limits.separation or np.any(departure.applies(found))
         return np.inf if departs else trace * departure.least_variance
 
     def _nearness(self, moves: Indices, sizes: Indices) -> Floats:
         """(moves, splits): below 1 where the estimator is sure to be plain LDA."""
         least = self._departure.least_variance
-        read = partial(read_conditioning, self.nearest / least)
-        inflation, dependencies, squared = self.factorisation.measure(moves, read)[0].transpose(
-            2, 0, 1
+        values = self.factorisation.measure(moves, partial(read_conditioning, self._limits))[0]
+        inflation, dependencies, separation, narrowest = values.transpose(2, 0, 1)
+        if self._leave_one_out:  # a row 4 standard deviations out moves the class means this far
+            narrowest = narrowest - 4 / np.sqrt(
+                self._weights * self._counts[self._counts > 0].min()
+            )
+        # In leave-one-out, a row that breaks a dependency has leverage 1, and a split of its own.
+        published = not (moves.shape[1] or self._leave_one_out)
+        departs = self._departure.applies(
+            Conditioning(
+                separation, narrowest, dependencies > 0, published, sizes[:, None], self._freedom
+            )
         )
-        separation = np.sqrt(np.abs(squared) * self._weights)
-        # Candidates may guess for the rare validation row that breaks a dependency; a result not.
-        dependent = (dependencies > 0) & (not moves.shape[1])
-        found = Conditioning(separation, dependent, sizes[:, None], self._freedom)
-        departs = self._departure.applies(found, self.n_outputs)
         return np.where(sizes[:, None] > 0, np.where(departs, np.inf, inflation * least), 0)
 
     def predict(self, moves: Indices, scores: bool) -> Predicted:
@@ -187,7 +192,7 @@ class DiscriminantEngine(_Discriminant):
         super().__init__(job, model, validation, factorisation)
         self._divisor = model.divisor(self._counts)[:, None]
         self._row_divisor = self._divisor[:, 0].repeat(np.diff(self.held_out.split_bounds))
-        self._bias = model.log_priors(self._counts) + self._divisor / 2 * _reciprocal(self._counts)
+        self._bias = model.log_priors(self._counts) + self._divisor / 2 * reciprocal(self._counts)
 
     def _real_splits(self, split: int) -> Iterable[tuple[Split, slice]]:
         return [(self._splits[split], slice(*self.held_out.split_bounds[split : split + 2]))]
@@ -246,7 +251,7 @@ class LeaveOneOutEngine(_Discriminant):
 
     def _read(self, rows: ClassRows, tableau: Tableau, columns: Indices) -> Reading:
         (moves, trials), vectors = try_moves(tableau, columns), tableau.vectors
-        products = _mean_products(tableau, self._counts[0])
+        products = mean_products(tableau, self._counts)[0]
         gaps = products.diagonal() + products.diagonal()[:, None] - 2 * products
         values = outputs(moves, vectors.watched, 1.0, 0.0)
         leave_out_classes(moves, vectors.leverage, rows, gaps, values, work=8 * values.size)
@@ -271,7 +276,7 @@ class SeparabilityEngine(FactorisedEngine):
 
     def _read(self, tableau: Tableau, moves: Indices) -> Reading:
         trials = tableau.try_blocks(moves, factors=True)
-        before = self._centre.T @ _mean_products(tableau, self._counts) @ self._centre
+        before = self._centre.T @ mean_products(tableau, self._counts[None])[0] @ self._centre
         factors = trials.factors[:, 0]
         means, inverse = factors[..., moves.shape[1] : -1] @ self._centre, factors[..., -1:]
         weighted = np.divide(means, inverse, out=np.zeros_like(means), where=inverse != 0)

@@ -78,7 +78,7 @@ class _Neighbors(CompiledEngine):
             max(
                 min(
                     memory.batch(BATCH_VALUES) // (votes + n * width),
-                    BATCH_PAIRS // (pairs * width),
+                    BATCH_PAIRS // (pairs * max(width, 1)),
                 )
                 // LANES,
                 1,

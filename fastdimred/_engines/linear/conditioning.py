@@ -7,6 +7,8 @@ factor v makes the inflation at most (inflation + 1)·v, and one that leaves low
 The tableau's penalty is WITHIN_FLOOR times each column's total squares, so it standardises them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fastdimred._data.moments import WITHIN_FLOOR
@@ -17,10 +19,33 @@ from fastdimred._kernels.jit import reduction
 from fastdimred._types import Floats, Indices
 
 
-def read_conditioning(limit: float, tableau: Tableau, moves: Indices) -> Reading:
-    """(moves, splits, 3): the inflation, the number of exact dependencies, and max μ_cᵀW⁻¹μ_c.
+class Limits(NamedTuple):
+    """Where `read_conditioning` must look closely."""
 
-    The inflation is a bound, but for single columns it is exact where the bound passes `limit`.
+    inflation: float
+    separation: float
+    counts: Floats  # (splits, classes): the weight of each class
+    priors: Floats  # (splits, classes)
+
+
+def reciprocal(counts: Floats) -> Floats:
+    return np.divide(1, counts, out=np.zeros_like(counts), where=counts > 0)
+
+
+def mean_products(tableau: Tableau, counts: Floats) -> Floats:
+    """(splits, classes, classes): μ_cᵀW⁻¹μ_k for every two classes."""
+    edge, _, _, watched = tableau.state
+    products, classes = edge[1:, :, 0][..., watched].swapaxes(0, 1), np.arange(len(watched))
+    products[:, classes, classes] = edge[0, :, 0][:, watched] + reciprocal(counts)
+    return -products
+
+
+def read_conditioning(limits: Limits, tableau: Tableau, moves: Indices) -> Reading:
+    """(moves, splits, 4): the inflation, the exact dependencies, the separation and the narrowest.
+
+    The inflation is a bound, but for single columns it is exact beyond its limit. The separation is
+    the greatest distance of a class mean from the origin, in standard deviations. Beyond its limit,
+    the narrowest is the least spread of the class means along a discriminant; otherwise infinite.
     """
     design, trials = tableau.design, tableau.try_blocks(moves, factors=True)
     assert design.penalty is not None
@@ -29,17 +54,32 @@ def read_conditioning(limit: float, tableau: Tableau, moves: Indices) -> Reading
     trace = -np.einsum("sj,sj->s", ridge * swept, tableau.state.edge[0, :, 0, :d])
     inverses = np.maximum(trials.factors[..., -1], 0)  # (moves, splits, width); 0 unless joining
     shares = ridge[:, moves].swapaxes(0, 1) * inverses
-    found = np.empty((len(moves), len(ridge), 3))
+    found = np.empty((len(moves), len(ridge), 4))
     found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR + moves.shape[1]
     with np.errstate(over="ignore"):
         found[..., 0] *= np.maximum(shares / WITHIN_FLOOR, 1).prod(axis=2)
-    found[..., 1], found[..., 2] = trace.round(), -trials.errors.min(axis=1).T
-    if moves.shape[1] == 1 and ((found[..., 0] > limit) & (inverses[..., 0] > 0)).any():
+    found[..., 1] = trace.round()
+    found[..., 2] = np.sqrt(np.abs(trials.errors).max(axis=1).T * limits.counts.sum(axis=1))
+    if moves.shape[1] == 1 and ((found[..., 0] > limits.inflation) & (inverses[..., 0] > 0)).any():
         inside = np.flatnonzero(swept.any(axis=0))
         slopes = tableau.rows(inside)[:, :, 0][..., moves[:, 0]]
         passed_on = np.einsum("sj,jsm,jsm->ms", (ridge * swept)[:, inside], slopes, slopes)
         trace = trace + shares[..., 0] + passed_on * inverses[..., 0]
         found[..., 0] = np.abs(trace - trace.round()) / WITHIN_FLOOR
+        found[..., 1] = trace.round()
+    found[..., 3], far = np.inf, found[..., 2] > limits.separation
+    if far.any():
+        move, split = far.nonzero()
+        factors, priors = trials.factors[move, split], limits.priors[split]
+        means, inverses = factors[..., moves.shape[1] : -1], factors[..., -1:]
+        weighted = np.divide(means, inverses, out=np.zeros_like(means), where=inverses != 0)
+        products = mean_products(tableau, limits.counts)[split] + means.mT @ weighted
+        centre = (np.eye(priors.shape[1]) - priors[:, None]) * np.sqrt(priors)[:, :, None]
+        values = np.linalg.eigvalsh(centre @ products @ centre.mT)
+        size = swept.sum(axis=1)[split] + np.sign(inverses).sum(axis=(1, 2)).astype(int)
+        count = np.minimum(size, np.count_nonzero(priors, axis=1) - 1)  # of discriminants
+        least = values[np.arange(len(values)), -np.maximum(count, 1)]
+        found[move, split, 3] = np.sqrt(np.maximum(least, 0) * limits.counts.sum(axis=1)[split])
     return Reading(found, trials.doubtful, trials.active)
 
 

@@ -10,8 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fastdimred._data import memory
+from fastdimred._engines.linear.design import Design
 from fastdimred._engines.linear.origins import Origin
-from fastdimred._engines.linear.orthogonal import OrthogonalOrigin, suits_dual
+from fastdimred._engines.linear.orthogonal import OrthogonalOrigin, peak_size, suits_dual
 from fastdimred._engines.linear.sweeps import ALIASED, DEAD, FREE, PATCHED, SWEPT
 from fastdimred._engines.linear.tableau import LEAST_LOG, Tableau
 from fastdimred._types import Array, Floats, Indices, Mask
@@ -40,7 +42,7 @@ class Factorisation:
         self, origin: Origin, blocks: Sequence[Indices] = (), expected_columns: int = 0
     ) -> None:
         self.design, self._blocks = origin.design, blocks
-        self._exact = origin.readable_design
+        self._readable = origin.readable_design
         self.selected = np.zeros(self.design.n_features, bool)
         self._order: dict[int, None] = {}  # of entry, which decides who is aliased by whom
         self._block_of = np.full(self.design.n_features, -1)
@@ -60,8 +62,13 @@ class Factorisation:
     def subset(self) -> Indices:
         return np.fromiter(self._order, np.intp, len(self._order))
 
-    def orthogonal(self, features: Indices) -> OrthogonalOrigin:
-        return OrthogonalOrigin(self._exact(), features)
+    def _exact(self, size: int, vectors: bool) -> Design:
+        """For a QR of so many features. Short of memory, it has fewer rows, unless `vectors`."""
+        needed = peak_size(self.design, size + self.design.n_fixed)
+        return self._readable(not vectors and needed > memory.room())
+
+    def orthogonal(self, features: Indices, vectors: bool = False) -> OrthogonalOrigin:
+        return OrthogonalOrigin(self._exact(len(features), vectors), features)
 
     def apply(self, columns: Indices) -> None:
         joining = [column for column in columns.tolist() if column not in self._order]
@@ -131,7 +138,7 @@ class Factorisation:
     def _restart(self) -> None:
         dead = self.tableau.state.status == DEAD
         del self.tableau  # free its memory first
-        origin = self.orthogonal(self.subset)
+        origin = self.orthogonal(self.subset, self.design.vectors)
         self.tableau = Tableau(origin, self._blocks, min(self._capacity, LEAST_LOG))
         status = self.tableau.state.status
         status[dead & (status != SWEPT)] = DEAD
@@ -240,7 +247,8 @@ class Factorisation:
         subset, in_core = self.subset, np.isin(moves, core)
         subset = np.concatenate([subset[~np.isin(subset, core)], core[~self.selected[core]]])
         features = np.union1d(subset, moves)
-        origin = OrthogonalOrigin(self._exact().take(features), features.searchsorted(subset))
+        design = self._exact(len(features), self.design.vectors)
+        origin = OrthogonalOrigin(design.take(features), features.searchsorted(subset))
         small, moves = Factorisation(origin), features.searchsorted(moves)
         active = (small.tableau.state.status == SWEPT).any(axis=0)[moves]
         values, rest = small._measure(moves[~in_core].reshape(len(moves), -1), read)

@@ -21,7 +21,7 @@ class Origin(ABC):
     features: Indices | None = None  # in the model; None if not even the fixed columns are
     lifetime = np.inf  # sweeps after which a new origin is cheaper than a longer log
 
-    def readable_design(self) -> Design:
+    def readable_design(self, compress: bool) -> Design:
         return self.design
 
     @abstractmethod
@@ -56,16 +56,15 @@ class CrossProductOrigin(Origin):
     def rows(self) -> RowCache:
         return self._products.rows
 
-    def readable_design(self) -> Design:
-        """The design, or for data that stay elsewhere an equivalent one of few rows.
+    def readable_design(self, compress: bool) -> Design:
+        """The design, or an equivalent one of few rows: if asked, or if the data stay elsewhere.
 
         Its rows are each row group's triangular factor, which has the same geometry.
         """
         design = self.design
-        if design.X.local:
+        shortens = FACTOR_ROWS * design.width * self.mix.shape[2] < design.X.shape[0]
+        if design.X.local and not (compress and shortens):
             return design
-        size = min(FACTOR_ROWS * design.width * self.mix.shape[2], design.X.shape[0])
-        memory.require(8 * 4 * size * design.width, *design.whole_matrices)
         factors = self._products.factors()
         rows = memory.hold(np.concatenate(factors))
         groups = np.arange(len(factors)).repeat([len(factor) for factor in factors])
@@ -81,6 +80,8 @@ class CrossProductOrigin(Origin):
             offsets=design.offsets * np.sqrt(weight / len(rows)),
             weights=None,
             splits=splits,
+            vectors=False,
+            leverage=False,
             compressed=True,
         )
 

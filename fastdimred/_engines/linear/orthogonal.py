@@ -136,7 +136,7 @@ class _Dual(_Solver):
         features = subset[design.n_fixed :]
         self.position[features] = np.arange(len(features))
         self.scales = 1 / np.sqrt(design.penalties(split, features))
-        train, held_out = self._centred(values[design.n_fixed :] * self.scales[:, None])
+        train, held_out = self._centred(features, values[design.n_fixed :] * self.scales[:, None])
         stacked = np.vstack([train, np.eye(len(self.train))])
         self.basis = qr(stacked, mode="economic", overwrite_a=True, check_finite=False)[0]
         self.inverse = self.basis[len(features) :]
@@ -144,15 +144,20 @@ class _Dual(_Solver):
         mean_share = design.n_fixed * self.roots**2 / (self.roots @ self.roots)
         self.leverage = 1 - np.einsum("ij,ij->i", self.inverse, self.inverse) + mean_share
 
-    def _centred(self, values: Floats) -> tuple[Floats, Floats]:
+    def _centred(self, columns: Indices, values: Floats) -> tuple[Floats, Floats]:
+        train, held_out = (
+            values[:, self.train],
+            self.design.held_out(values, columns, self.validation),
+        )
         if self.design.n_fixed:
-            values = values - np.average(values[:, self.train], 1, self.roots**2, keepdims=True)
-        return values[:, self.train] * self.roots, values[:, self.validation]
+            means = np.average(train, 1, self.roots**2, keepdims=True)
+            train, held_out = train - means, held_out - means
+        return train * self.roots, held_out
 
     def residuals(self, columns: Indices, values: Floats) -> _Residuals:
         position = self.position[columns]
         inside = np.flatnonzero(position >= 0)
-        train, held_out = self._centred(values)
+        train, held_out = self._centred(columns, values)
         train = train @ self.inverse
         own, scales = position[inside], self.scales[position[inside]]
         train[inside], held_out[inside] = self.basis[own], self.held_out[own]
@@ -180,18 +185,25 @@ def suits_dual(design: Design, size: int) -> bool:
     return ridge and design.X.local and size > max(len(split.train) for split in design.splits)
 
 
+def _factor_size(n: int, k: int, dual: bool) -> float:
+    return 8.0 * ((n + k) * min(n, k) if dual else (n + 2 * k) * k)
+
+
+def peak_size(design: Design, k: int, dual: bool = False) -> float:
+    """The bytes for an origin at k columns: each split's factors, and the work on one more."""
+    return (len(design.splits) + 5) * _factor_size(design.X.shape[0], k, dual)
+
+
 class OrthogonalOrigin(Origin):
     def __init__(self, design: Design, features: Indices) -> None:
         self.design, self.features = design, features
         subset = np.concatenate([design.fixed, features])
         dual = design.penalty is not None and suits_dual(design, len(features))
         n_splits, n, k = len(design.splits), design.X.shape[0], len(subset)
-        each = 8.0 * (n + k) * (min(n, k) if dual else k + k * k / (n + k))  # a split's factors
         what = f"Going back to the data for a precise fit of {len(features):,} features"
-        memory.require((n_splits + 5) * each, what, "Select fewer, or use fewer splits")
-        memory.hold(
-            self, n_splits * (each + 8 * (design.width + 2 * n + n_splits * design.sides**2))
-        )
+        memory.require(peak_size(design, k, dual), what, "Select fewer, or use fewer splits")
+        others = 8 * (design.width + 2 * n + n_splits * design.sides**2)
+        memory.hold(self, n_splits * (_factor_size(n, k, dual) + others))
         values = design.read(subset)
         self._solvers = [
             (_Dual if dual else _Primal)(design, s, subset, values) for s in range(n_splits)
