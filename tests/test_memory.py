@@ -48,6 +48,7 @@ JOBS = {
     "floating": (of(10, floating=True), (100, 4000)),
     "backward": (of(10, **BACK), (600, 200)),
     "backward, wide": (of(10, Ridge(), **BACK), (40, 300)),
+    "backward, wide, nested": (of("auto", Ridge(), **BACK), (20, 120)),
     "backward, absolute": (of(10, scoring="neg_mean_absolute_error", **BACK), (600, 100)),
     "pairs": (of(4, features_per_step=2), (300, 300)),
     "groups": (of(3, feature_groups=np.arange(1000).reshape(-1, 20)), (500, 1000)),
@@ -114,14 +115,15 @@ def test_each_budget_is_kept_or_refused(name):
 
 
 @pytest.mark.parametrize(
-    "selector, shape",
+    "selector, shape, limit",
     [
-        (Selector(Ridge(), direction="backward"), (200, 3000)),
-        (Selector(make_pipeline(StandardScaler(), Ridge()), **LOO), (4900, 5)),
+        (Selector(Ridge(), direction="backward"), (200, 3000), 5e8),
+        (Selector(make_pipeline(StandardScaler(), Ridge()), **LOO), (4900, 5), 1e9),
     ],
 )
-def test_the_engines_of_a_nested_search_share_one_budget(selector, shape):
-    assert (traced_fit(selector, *data(*shape), 5e8) or 0) < 6e8
+def test_the_engines_of_a_nested_search_share_one_budget(selector, shape, limit):
+    """Each engine alone would fit."""
+    assert traced_fit(selector, *data(*shape), limit) is None
 
 
 @pytest.mark.parametrize("scoring", ["r2", "neg_mean_absolute_error"])

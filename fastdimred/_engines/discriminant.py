@@ -134,17 +134,14 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         values = self.factorisation.measure(moves, partial(read_conditioning, self._limits))[0]
         inflation, dependencies, separation, narrowest = values.transpose(2, 0, 1)
         if self._leave_one_out:  # a row 4 standard deviations out moves the class means this far
-            narrowest = narrowest - 4 / np.sqrt(
-                self._weights * self._counts[self._counts > 0].min()
-            )
+            smallest = self._counts[self._counts > 0].min()
+            narrowest = narrowest - 4 / np.sqrt(self._weights * smallest)
         # In leave-one-out, a row that breaks a dependency has leverage 1, and a split of its own.
         published = not (moves.shape[1] or self._leave_one_out)
-        departs = self._departure.applies(
-            Conditioning(
-                separation, narrowest, dependencies > 0, published, sizes[:, None], self._freedom
-            )
-        )
-        return np.where(sizes[:, None] > 0, np.where(departs, np.inf, inflation * least), 0)
+        dependent, sizes = dependencies > 0, sizes[:, None]
+        found = Conditioning(separation, narrowest, dependent, published, sizes, self._freedom)
+        departs = self._departure.applies(found)
+        return np.where(sizes > 0, np.where(departs, np.inf, inflation * least), 0)
 
     def predict(self, moves: Indices, scores: bool) -> Predicted:
         subset = self.factorisation.subset
@@ -158,23 +155,19 @@ class _Discriminant(FactorisedEngine, ClassificationEngine):
         if self._departure.refits:
             self.name = f"{_Discriminant.name}+refit"
         shape = len(moves), *[self.n_outputs] * scores, len(self.held_out.rows)
-        values, available = (
-            np.zeros(shape, float if scores else np.int32),
-            np.ones(len(moves), bool),
-        )
-        if (plain := ~departs.all(axis=1)).any():
-            values[plain], available[plain] = self._plain(
-                moves[plain], scores, nearness[plain].max()
-            )
+        values = np.zeros(shape, float if scores else np.int32)
+        available, plain = np.ones(len(moves), bool), ~departs.all(axis=1)
+        if plain.any():
+            bound = nearness[plain].max()
+            values[plain], available[plain] = self._plain(moves[plain], scores, bound)
         for s, size in product(np.flatnonzero(departs.any(axis=0)), np.unique(sizes)):
             if len(at := np.flatnonzero(departs[:, s] & (sizes == size))):
                 subsets = np.array([np.setxor1d(subset, move, True) for move in moves[at]])
                 for split, place in self._real_splits(s):
                     own = self._departure.class_scores(self.job, split, subsets)
-                    values[at, ..., place] = (
-                        own if scores else greatest_class(own, self.tie(moves[at]))
-                    )
                     available[at] &= ~np.isnan(own[:, 0, 0])
+                    own = own if scores else greatest_class(own, self.tie(moves[at]))
+                    values[at, ..., place] = own
         if not (moves.shape[1] or available[0]):
             raise ValueError(
                 f"{self.job.estimator!r} cannot be fitted on these {len(subset)} features, whose "

@@ -87,9 +87,8 @@ class Tableau:
         for done, column in enumerate(columns.tolist()):
             assert self._bordered is not None
             if self.length == len(self._bordered.originals):
-                if not (
-                    capacity := self._next_capacity(8 * self._mix.shape[2] * self.design.width)
-                ):
+                capacity = self._next_capacity(8 * self._mix.shape[2] * self.design.width)
+                if not capacity:
                     return done
                 self._bordered = self._bordered.enlarged(capacity, self._mix, self.design.width)
             rows = Rows(self._mix, *self._rows.get(columns[done:], self._promise))
@@ -145,10 +144,8 @@ class Tableau:
     def _make_room(self) -> bool:
         size = self.state.noise.nbytes
         affordable = self._whole is not None or self._whole_size() < memory.room()
-        long = self.length >= FLUSH_LENGTH or (
-            self.length and 2 * self.length * size > memory.room()
-        )
-        if self._rows.whole is not None and affordable and long:
+        cramped = self.length > 0 and 2 * self.length * size > memory.room()
+        if self._rows.whole is not None and affordable and (self.length >= FLUSH_LENGTH or cramped):
             self._flush()
         elif capacity := self._next_capacity(size):
             old, self._log = self._log, self._new_log(capacity)
