@@ -1,15 +1,18 @@
 """One contract for every kind of storage: it gives the dense answer, and stays as it is stored."""
 
 import os
+import re
 import signal
 from contextlib import contextmanager
 
 import array_api_strict as strict
+import dask
 import dask.array as da
 import naive
 import numpy as np
 import pytest
 from dask.callbacks import Callback
+from dask.utils import parse_bytes
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -257,24 +260,23 @@ def _die_once(block, marker):
 def cluster(folder, **options):
     where = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": folder}
     with LocalCluster(threads_per_worker=1, **where, **options) as local, Client(local):
-        yield local
+        yield
 
 
-@pytest.mark.filterwarnings("error:Sending large graph")
 def test_row_data_reach_the_workers_once(tmp_path):
-    n, sent = 1_000_000, []
+    n = 1_000_000
     X = da.random.default_rng(0).random((n, 600), np.float32, chunks=(50_000, -1))
     y = np.random.default_rng(0).normal(size=n)
     selector = Selector(LinearRegression(), n_features_to_select=2)
-    with cluster(tmp_path, n_workers=1) as local:
-        receive = local.scheduler.stream_handlers["update-graph"]
-
-        async def counting(expr_ser, **arguments):
-            sent.append(sum(memoryview(frame).nbytes for frame in expr_ser.frames))
-            await receive(expr_ser=expr_ser, **arguments)
-
-        local.scheduler.stream_handlers["update-graph"] = counting
+    with (
+        cluster(tmp_path, n_workers=1),
+        dask.config.set({"distributed.admin.large-graph-warning-threshold": "1kB"}),
+        pytest.warns(UserWarning, match="Sending large graph") as caught,
+    ):
         selector.fit(X, y)
+    sizes = re.findall(r"graph of size ([\d.]+ \w+)", " ".join(str(w.message) for w in caught))
+    sent = list(map(parse_bytes, sizes))
+    assert max(sent) < 10e6  # Dask's own threshold for that warning
     assert 8 * n < sum(sent) < 24 * n  # y, the ones and the folds are 20 bytes a row
 
 
