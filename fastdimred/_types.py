@@ -1,5 +1,7 @@
-"""Array types, for annotations."""
+"""Array types for annotations, and tests of a parameter's type."""
 
+from math import isnan
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -9,3 +11,11 @@ Array: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.intp]
 Mask: TypeAlias = NDArray[np.bool_]
+
+
+def is_count(value: Any, least: int = 1) -> bool:
+    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and not isnan(value)

@@ -15,10 +15,10 @@ from fastdimred import (
     SequentialFeatureSelector,
 )
 from fastdimred._api.inputs import read_classes
-from fastdimred._api.options import is_number, require
+from fastdimred._api.options import require
 from fastdimred._data.rows import encode
-from fastdimred._data.storage import host_array
-from fastdimred._types import Floats
+from fastdimred._data.storage.kinds import host_array
+from fastdimred._types import Floats, is_number
 
 try:
     import matplotlib.pyplot as plt

@@ -47,9 +47,9 @@ def twin(request, monkeypatch):
     """Run a test through each of a kernel's two compilations, however small its data."""
     parallel = request.param == "parallel"
     monkeypatch.setattr("fastdimred._kernels.jit.PARALLEL_WORK", 0 if parallel else np.inf)
-    monkeypatch.setattr("fastdimred._data.dense.SMALL_VALUES", 0 if parallel else np.inf)
+    monkeypatch.setattr("fastdimred._data.storage.dense.SMALL_VALUES", 0 if parallel else np.inf)
     monkeypatch.setattr(
-        "fastdimred._engines.linear.bordered.LEAST_VALUES", 0 if parallel else np.inf
+        "fastdimred._engines.linear.sweep.bordered.LEAST_VALUES", 0 if parallel else np.inf
     )
 
 

@@ -7,7 +7,7 @@ jobs:
       fail-fast: false
       matrix:
         python: ["3.11"]
-        script: [lint, test, wheel, benchmarks]
+        script: [lint, test, test -m slow, wheel, benchmarks]
         include:
           - python: "3.13"
             script: test

@@ -1,22 +1,23 @@
 """The public exhaustive selector."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
 from fastdimred._api import options
-from fastdimred._api.problem import Problem
+from fastdimred._api.options import Sizes
 from fastdimred._api.selector import Selector
 from fastdimred._data.memory import MAX_MEMORY
-from fastdimred._engines.base import Model
-from fastdimred._engines.best_subsets import can_bound
-from fastdimred._engines.criteria import FROM_RSS, PENALISED
+from fastdimred._engines.protocol import Model, Problem
 from fastdimred._search.exhaustive import Exhaustive
 from fastdimred._search.nested import Search
 from fastdimred._search.space import Space
-from fastdimred._search.walk import Walk
+from fastdimred._search.state import SearchState
+from fastdimred._types import is_count, is_number
 
 
+@dataclass(eq=False, repr=False)
 class ExhaustiveFeatureSelector(Selector):
     """Select the best of all subsets.
 
@@ -58,78 +59,46 @@ class ExhaustiveFeatureSelector(Selector):
     array([1, 2, 3, 6, 8])
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_features_to_select: Any = "auto",
-        tol: float | None = None,
-        n_best: int = 1,
-        criterion: str = "cv",
-        scoring: Any = None,
-        cv: Any = 5,
-        feature_groups: Any = None,
-        include: Any = None,
-        exclude: Any = None,
-        n_jobs: int | None = None,
-        progress: bool | str = "auto",
-        callback: Any = None,
-        max_subsets: float | None = None,
-        max_nodes: float = 10**8,
-        max_memory: float = MAX_MEMORY,
-    ) -> None:
-        self.estimator = estimator
-        self.n_features_to_select = n_features_to_select
-        self.tol = tol
-        self.n_best = n_best
-        self.criterion = criterion
-        self.scoring = scoring
-        self.cv = cv
-        self.feature_groups = feature_groups
-        self.include = include
-        self.exclude = exclude
-        self.n_jobs = n_jobs
-        self.progress = progress
-        self.callback = callback
-        self.max_subsets = max_subsets
-        self.max_nodes = max_nodes
-        self.max_memory = max_memory
+    estimator: Any = None
+    _: KW_ONLY
+    n_features_to_select: Any = "auto"
+    tol: float | None = None
+    n_best: int = 1
+    criterion: str = "cv"
+    scoring: Any = None
+    cv: Any = 5
+    feature_groups: Any = None
+    include: Any = None
+    exclude: Any = None
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    callback: Any = None
+    max_subsets: float | None = None
+    max_nodes: float = 10**8
+    max_memory: float = MAX_MEMORY
 
     def _space(self, columns: options.Columns) -> Space:
         return columns.space(self.feature_groups, self.include, self.exclude, None, full=False)
 
-    def _moves_tuples(self, size: int) -> bool:
-        return size > 1 and self.criterion not in FROM_RSS  # branch and bound scores none
-
-    def _search(self, space: Space, problem: Problem, model: Model) -> tuple[Exhaustive, bool]:
-        options.require(options.is_count(self.n_best), "n_best", self.n_best, "a count from 1")
+    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
+        super()._check_options(has_X_val, has_y_val)
+        options.require(is_count(self.n_best), "n_best", self.n_best, "a count from 1")
         options.require_limit("max_nodes", self.max_nodes)
-        sizes, job = options.size_range(self.n_features_to_select, space), problem.job
-        tol = self.tol
-        valid = tol is None or (options.is_number(tol) and 0 <= tol < np.inf)
-        options.require(valid, "tol", tol, "a number, zero or more")
-        automatic = sizes is None and tol is None
-        self._check_criterion(problem, space, automatic)
-        if automatic and self.criterion not in ("cv", *PENALISED):
-            raise ValueError(
-                f"criterion={self.criterion!r} improves with every feature, so it cannot choose a "
-                "size. Give n_features_to_select a count or a range (min, max), or give tol."
-            )
-        included, available = int(space.included.sum()), space.count - int(space.excluded.sum())
-        low, high = sizes or (max(included, self.criterion == "cv"), available)
-        overall = automatic and self.criterion in PENALISED and self.n_best == 1
-        limit = self._subset_limit(model)
-        search = Exhaustive(
-            int(low), high, int(self.n_best), overall, limit, self.max_nodes, tol or 0
-        )
-        columns = int((~space.excluded)[space.unit_of].sum())
-        if not (
-            self.criterion in FROM_RSS and can_bound(job.X.shape[0], columns, len(job.targets))
-        ):
-            search.check_size(included, available - included)
-        return search, self.criterion == "cv" and tol is None and low < high
+        valid = self.tol is None or (is_number(self.tol) and 0 <= self.tol < np.inf)
+        options.require(valid, "tol", self.tol, "a number, zero or more")
 
-    def _publish(self, search: Search, walk: Walk, size: int | None) -> None:
-        super()._publish(search, walk, size)
+    def _search(self, space: Space, sizes: Sizes, problem: Problem, model: Model) -> Exhaustive:
+        (low, high, automatic), criterion = sizes, problem.criterion
+        overall = automatic and self.tol is None and criterion.chooses_size and self.n_best == 1
+        search = Exhaustive(
+            max(low, int(criterion.validates)), high, int(self.n_best), overall,
+            self.max_subsets or model.max_subsets, self.max_nodes, self.tol or 0,
+        )  # fmt: skip
+        if not model.can_bound(problem, space.count_columns(~space.excluded)):
+            search.check_size(space.n_included, space.n_available - space.n_included)
+        return search
+
+    def _publish(self, search: Search, state: SearchState, size: int | None) -> None:
+        super()._publish(search, state, size)
         assert isinstance(search, Exhaustive)
         self.best_subsets_ = {size: steps for size, steps in search.best_subsets.items() if size}

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from copy import copy
 from functools import partial, wraps
 from typing import Any, TypeVar, cast
 
@@ -13,25 +14,29 @@ from sklearn.utils.validation import check_is_fitted
 from fastdimred._api import inputs
 from fastdimred._api.options import require_limit
 from fastdimred._data import memory
-from fastdimred._data.dense import SMALL_VALUES
-from fastdimred._data.matrix import Block, Storage
-from fastdimred._data.standardized import Centre
+from fastdimred._data.matrix import Storage
+from fastdimred._data.storage.dense import SMALL_VALUES
+from fastdimred._data.summaries.moments import Moments
+from fastdimred._extraction.lda_model import Decision
+from fastdimred._extraction.projection import RowMap, centre_at
+from fastdimred._extraction.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
-from fastdimred._types import Array, Floats
+from fastdimred._pickles import Stored
+from fastdimred._types import Array
 
-# Of an attribute's largest value; those down to 1e-13 of it must keep their digits too.
-FLOAT32_RANGE = 1e-24, 1e37
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
-class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class Extractor(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
     """The public attributes are the state. Private ones only add the digits that those lack.
 
     A mean of 1e9 leaves few digits for what varies, and float32 none. So the fit keeps fuller
     copies, which count for as long as the public attributes are still their rounded values.
     """
 
-    _centre: tuple[Floats, Floats]  # a `Centre`, as a plain tuple for the sake of pickles
+    _records = {"_centre": Centre, "_decision": Decision, "_moments": Moments}
+    _moments: Moments  # for `partial_fit`, unless the fit took a route that has no d × d scatter
+    _n_rows: int  # that PCA's moments stand for
 
     def _read_fitted(self, X: Any, n_features: int) -> Storage:
         matrix = inputs.read_matrix(X)
@@ -50,25 +55,15 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _centre_at(self, name: str, n_features: int) -> Centre:
         """The centre that a public attribute gives."""
-        mean = self._fitted(name)
-        if hasattr(self, "_centre") and is_rounded(mean, (own := Centre(*self._centre)).mean):
-            return own
-        return Centre(np.broadcast_to(mean, n_features).astype(float), np.zeros(n_features))
+        return centre_at(self._fitted(name), getattr(self, "_centre", None), n_features)
 
-    def _map(
-        self,
-        matrix: Storage,
-        centre: Centre,
-        right: Floats,
-        like: Array,
-        finish: Callable[[Block, Any], Any] | None = None,
-        reads_block: bool = False,
-    ) -> Any:
-        """`finish(block, (block − mean) · right)` for each block of rows."""
-        matrix = matrix if reads_block else matrix.for_product(right.shape[1])
+    def _map(self, matrix: Storage, row_map: RowMap) -> Any:
         names = getattr(self, "feature_names_in_", None)
-        right = np.ascontiguousarray(right, float)
-        return matrix.export(matrix.map_rows(partial(_project, centre, right, finish, names), like))
+        return row_map.apply(matrix, partial(inputs.check_finite, names=names))
+
+    def _project(self, X: Any, axes: Array, mean: str) -> Any:
+        matrix, centre = self._read_fitted(X, len(axes)), self._centre_at(mean, len(axes))
+        return self._map(matrix, RowMap(centre, axes, np.empty(axes.shape[1], matrix.dtype)))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -77,34 +72,12 @@ class Extractor(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return tags
 
 
-def is_rounded(public: Array, exact: Floats) -> bool:
-    alike = public.dtype.kind == "f" and public.shape == exact.shape
-    return alike and bool((public == exact.astype(public.dtype, copy=False)).all())
-
-
-def rounded(values: Floats, dtype: np.dtype) -> Array:
-    """In the data's dtype, unless that is float32 and they are beyond its range."""
-    if dtype == np.float32:
-        size = np.abs(values).max(initial=0, where=np.isfinite(values))
-        dtype = dtype if size == 0 or FLOAT32_RANGE[0] < size < FLOAT32_RANGE[1] else values.dtype
-    return values.astype(dtype, order="C")
-
-
 @contextmanager
 def fitting(matrix: Storage, names: Any) -> Iterator[None]:
     """The setting of a fit. Small data start no threads, so they skip arranging them."""
     small = matrix.shape[0] * matrix.shape[1] <= SMALL_VALUES
-    with inputs.naming_columns(matrix, names), nullcontext() if small else kernel_threads():
+    with inputs.explaining_errors(matrix, names), nullcontext() if small else kernel_threads():
         yield
-
-
-def _project(centre: Centre, right: Floats, finish: Any, names: Any, block: Block) -> Any:
-    with np.errstate(all="ignore"):
-        projected = centre.project(block, right)
-        # NaN and infinity spread to the result, which is far smaller to check than the block.
-        if not (right.shape[1] and bool(block.xp.isfinite(block.xp.sum(projected[:, 0])))):
-            inputs.check_finite(block, names)
-    return projected if finish is None else finish(block, projected)
 
 
 def within_budget(method: Method) -> Method:
@@ -125,24 +98,21 @@ def replace_state(estimator: Any, fitted: Any) -> None:
     vars(estimator).update(vars(fitted))
 
 
-def working_copy(estimator: Any, keep: bool) -> Any:
-    """A shallow copy; without what an earlier fit learnt, unless `keep`."""
-    copy = object.__new__(type(estimator))
-    learnt = ("_centre", "_moments", "_decision")
-    vars(copy).update(
-        (name, value)
-        for name, value in vars(estimator).items()
-        if keep or not (name.endswith("_") or name in learnt)
-    )
-    return copy
+def unfitted_copy(estimator: Any) -> Any:
+    """A shallow copy, without what an earlier fit learnt."""
+    fresh = copy(estimator)
+    for name in vars(estimator):
+        if name.endswith("_") or name in ("_n_rows", *Extractor._records):
+            delattr(fresh, name)
+    return fresh
 
 
 def copy_to_extend(estimator: Any) -> tuple[Any, bool]:
-    """A working copy for `partial_fit`, and whether this is its first batch."""
+    """A shallow copy for `partial_fit`, and whether this is its first batch."""
     first = not hasattr(estimator, "n_features_in_")
     if not first and not hasattr(estimator, "_moments"):
         raise ValueError(
             "fit took a route that keeps no d × d scatter, so partial_fit cannot carry on from "
             "it. Give every batch to partial_fit."
         )
-    return working_copy(estimator, keep=True), first
+    return copy(estimator), first

@@ -12,16 +12,18 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import validate_data
 
 from fastdimred._data import memory
-from fastdimred._data.matrix import Matrix, Storage, UnusableColumns
+from fastdimred._data.matrix import Matrix, NotReadable, Storage, UnusableColumns
 from fastdimred._data.rows import encode
-from fastdimred._data.storage import (
+from fastdimred._data.storage.kinds import (
     host_array,
     is_lazy,
     is_storage,
     masked_as_nan,
+    read_complete,
     unlabelled,
     wrap,
 )
+from fastdimred._tolerances import MAX_SPREAD, MAX_WEIGHT
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_COPY = 2**20  # bytes: counting a frame as copied takes less time than finding out
@@ -68,18 +70,14 @@ def _first_column(frame: Any) -> Array:
 
 def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:
     """Set, or else check, `n_features_in_` and `feature_names_in_`; return the names or None."""
-    names, framed = getattr(estimator, "feature_names_in_", None), hasattr(type(X), "columns")
+    names: Any = getattr(estimator, "feature_names_in_", None)
+    framed = hasattr(type(X), "columns")
     if not framed and names is None:  # scikit-learn's general check takes as long as a small fit
         if reset:
             estimator.n_features_in_ = matrix.shape[1]
         if estimator.n_features_in_ == matrix.shape[1]:
             return None
-    elif (
-        framed
-        and names is not None
-        and not reset
-        and np.array_equal(names, np.asarray(X.columns, object))
-    ):
+    elif framed and not reset and np.array_equal(names, np.asarray(X.columns, object)):
         return names
     named = X if framed else np.broadcast_to(0, (1, matrix.shape[1]))
     validate_data(estimator, named, reset=reset, skip_check_array=True)
@@ -144,10 +142,17 @@ def describe_columns(columns: Sequence[int] | Array, names: Any) -> str:
 
 
 @contextmanager
-def naming_columns(X: Matrix, names: Any, name: str = "X") -> Iterator[None]:
-    """Turn the data floor's complaint about some columns into an error that a user can act on."""
+def explaining_errors(X: Matrix, names: Any, name: str = "X") -> Iterator[None]:
+    """Turn the data floor's errors into ones that name the columns and the cure."""
     try:
         yield
+    except NotReadable as error:
+        raise ValueError(
+            f"{error} needs the rows of X in memory, and X is {X.kind}, which is never gathered "
+            "silently. There, these work: LinearRegression and Ridge scored by squared error on "
+            "folds, every criterion other than 'cv', scatter_matrices, PCA and LDA. Otherwise "
+            "convert X to a NumPy array."
+        ) from None
     except UnusableColumns as error:
         faults = np.zeros((2, X.shape[1]), bool)
         faults[:, error.columns] = X.take(error.columns).faults()
@@ -171,17 +176,6 @@ def _not_finite(faults: Array, names: Any, name: str) -> ValueError | None:
     ]
     cure = "Drop those rows or columns, or impute the values, as sklearn.impute.SimpleImputer does."
     return ValueError(f"Input {name} contains {' and '.join(found)}. {cure}") if found else None
-
-
-def read_complete(values: Any, name: str) -> Array:
-    """A small array of any type, in which nothing may be masked."""
-    array = host_array(values)
-    if type(array) is not np.ndarray and np.ma.is_masked(array):
-        raise ValueError(
-            f"Input {name} has {np.ma.count_masked(array):,} masked value(s), which count as "
-            "missing. Drop those rows, or fill them in."
-        )
-    return np.asarray(array)
 
 
 def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
@@ -215,8 +209,8 @@ def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
         ) from None
     if array.ndim > 2 or not array.size:
         raise ValueError(f"{name} must be a vector or a matrix, but has shape {array.shape}.")
-    if not np.abs(array).max() < 1e140:
-        rows = np.flatnonzero(~(np.abs(array) < 1e140).reshape(n_rows, -1).all(axis=1))
+    if not np.abs(array).max() < MAX_SPREAD:
+        rows = np.flatnonzero(~(np.abs(array) < MAX_SPREAD).reshape(n_rows, -1).all(axis=1))
         raise ValueError(
             f"Input {name} contains NaN, infinity or values beyond 1e140, in {len(rows):,} rows "
             f"from row {rows[0]} on. Drop those rows."
@@ -227,7 +221,7 @@ def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
 def check_spread(y: Floats, weights: Floats | None) -> None:
     spread = np.ptp(np.ascontiguousarray(y.reshape(len(y), -1).T), axis=1)
     weighted = spread[spread > 0] * (1 if weights is None else np.sqrt(weights.max()))
-    if len(weighted) and not (min(weighted) > 1e-140 and max(weighted) < 2e140):
+    if len(weighted) and not (min(weighted) > 1 / MAX_SPREAD and max(weighted) < 2 * MAX_SPREAD):
         raise ValueError(
             "Input y varies by more than 1e140, or by less than 1e-140, so squares leave the range "
             "of float64. Multiply by a constant first."
@@ -299,7 +293,7 @@ def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
         raise ValueError("sample_weight must be one finite number, zero or more, for each row.")
     if not weights.any():
         raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
-    if not 1e-100 < weights.max() < 1e100:
+    if not 1 / MAX_WEIGHT < weights.max() < MAX_WEIGHT:
         raise ValueError(
             f"The largest sample_weight is {weights.max():.3g}, so weighted squares may leave the "
             "range of float64. Multiply the weights by a constant first."

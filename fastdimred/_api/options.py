@@ -1,14 +1,15 @@
 """Checks of single options, and of the columns that options name."""
 
 from collections.abc import Iterable, Mapping
-from numbers import Integral, Real
-from typing import Any
+from functools import cached_property
+from numbers import Integral
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from fastdimred._api.inputs import describe_columns
 from fastdimred._search.space import Space
-from fastdimred._types import Indices
+from fastdimred._types import Indices, is_count, is_number
 
 
 class InvalidOption(ValueError, TypeError):
@@ -18,14 +19,6 @@ class InvalidOption(ValueError, TypeError):
 def require(condition: Any, name: str, value: Any, expected: str) -> None:
     if not condition:
         raise InvalidOption(f"The {name!r} parameter must be {expected}. Got {value!r} instead.")
-
-
-def is_count(value: Any, least: int = 1) -> bool:
-    return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not np.isnan(float(value))
 
 
 def require_choice(name: str, value: Any, choices: tuple[Any, ...]) -> None:
@@ -42,10 +35,18 @@ def require_limit(name: str, value: Any) -> None:
     require(is_number(value) and value > 0, name, value, "a positive number")
 
 
-def size_range(size: Any, space: Space) -> tuple[int, int] | None:
-    """The least and the most units that `n_features_to_select` allows; None for "auto"."""
+class Sizes(NamedTuple):
+    """The least and the most units that `n_features_to_select` allows."""
+
+    low: int
+    high: int
+    automatic: bool = False
+
+
+def size_range(size: Any, space: Space) -> Sizes:
+    included, available = space.n_included, space.n_available
     if isinstance(size, str) and size == "auto":
-        return None
+        return Sizes(included, available, automatic=True)
     if isinstance(size, tuple | list) and len(size) == 2 and all(map(is_count, size)):
         require(size[0] <= size[1], "n_features_to_select", size, "(min, max) in that order")
         low, high = map(int, size)
@@ -55,8 +56,7 @@ def size_range(size: Any, space: Space) -> tuple[int, int] | None:
         expected = "'auto', a count from 1, a fraction in (0, 1], or a pair of counts (min, max)"
         fraction = is_number(size) and not isinstance(size, Integral) and 0 < size <= 1
         require(fraction, "n_features_to_select", size, expected)
-        low = high = max(int(size * (space.count - space.excluded.sum())), 1)
-    included, available = space.included.sum(), space.count - space.excluded.sum()
+        low = high = max(int(size * available), 1)
     if low > available:
         raise ValueError(
             f"n_features_to_select must be <= n_features: {size!r} is more than the {available} "
@@ -67,7 +67,7 @@ def size_range(size: Any, space: Space) -> tuple[int, int] | None:
             f"n_features_to_select={size!r} is fewer than the {included} features in include, "
             "which count towards the size."
         )
-    return max(low, int(included)), min(high, int(available))
+    return Sizes(max(low, included), min(high, available))
 
 
 class Columns:
@@ -75,7 +75,6 @@ class Columns:
 
     def __init__(self, count: int, names: Any) -> None:
         self.count, self.names = count, names
-        self._named: dict[Any, Any] | None = None
 
     def find(self, option: str, keys: Any) -> Indices:
         if keys is None:
@@ -97,33 +96,23 @@ class Columns:
             f"{self.count - 1}, or the name of a column or a group.{cure}"
         )
 
-    @property
+    @cached_property
     def named(self) -> dict[Any, Any]:
-        if self._named is None:
-            self._named = {
-                name: [j] for j, name in enumerate(() if self.names is None else self.names)
-            }
-        return self._named
+        return {name: [j] for j, name in enumerate(() if self.names is None else self.names)}
 
     def space(self, groups: Any, include: Any, exclude: Any, start: Any, full: bool) -> Space:
         """Naming one column of a group names the group. `full` is the start when none is given."""
         valid = groups is None or (isinstance(groups, Iterable) and not isinstance(groups, str))
         require(valid, "feature_groups", groups, "a dict {name: columns} or a list of lists")
-        named = (
-            groups
-            if isinstance(groups, Mapping)
-            else dict(enumerate(() if groups is None else groups))
-        )
-        blocks = {name: self.find("feature_groups", keys) for name, keys in named.items()}
-        if blocks:
-            require(
-                all(map(len, blocks.values())), "feature_groups", groups, "free of empty groups"
-            )
-            uses = np.bincount(np.concatenate(list(blocks.values())))
+        if not isinstance(groups, Mapping):
+            groups = dict(enumerate(() if groups is None else groups))
+        found = {name: self.find("feature_groups", keys) for name, keys in groups.items()}
+        if found:
+            require(all(map(len, found.values())), "feature_groups", groups, "free of empty groups")
+            uses = np.bincount(np.concatenate(list(found.values())))
             self._refuse(uses > 1, "feature_groups has {} in more than one group.")
-            self.named.update(blocks)
-
-        space = Space(self.count, list(blocks.values()))
+            self.named.update(found)
+        space = Space(self.count, list(found.values()))
         if include is None and exclude is None and start is None:
             space.start[:] = full
             return space

@@ -8,14 +8,17 @@ import numpy as np
 from fastdimred._api import inputs, options
 from fastdimred._data import memory
 from fastdimred._data.memory import MAX_MEMORY
-from fastdimred._data.moments import moments
 from fastdimred._data.rows import RowGroups
+from fastdimred._data.storage.kinds import read_complete
+from fastdimred._data.summaries.moments import moments
+from fastdimred._extraction import lda
 from fastdimred._kernels.threads import kernel_threads
+from fastdimred._pickles import Stored
 from fastdimred._types import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)
-class Scatter:
+class Scatter(Stored):
     """Sums of squares and products, by class. None is divided by a count.
 
     Attributes
@@ -41,24 +44,13 @@ class Scatter:
 
     def fisher_criterion(self, W: Any) -> float:
         """J = det(WᵀS_B W) / det(WᵀS_W W), for a direction (d,) or directions in columns (d, m)."""
-        W = inputs.read_complete(W, "W").astype(float)
+        W = read_complete(W, "W").astype(float)
         if W.ndim not in (1, 2) or len(W) != len(self.within) or not np.isfinite(W).all():
             raise ValueError(
                 f"W must be finite, with {len(self.within)} rows, but has shape {W.shape}."
             )
-        W = W.reshape(len(W), -1)
-        standardised = W * np.sqrt(self.total.diagonal())[:, None]
-        if (
-            np.linalg.matrix_rank(standardised / np.linalg.norm(standardised, axis=0).clip(1e-300))
-            < W.shape[1]
-        ):
-            raise ValueError("J is 0 / 0: W has dependent columns, or X does not vary along one.")
-        if W.shape[1] >= len(self.classes):
-            return 0.0  # S_B has rank at most classes − 1
-        (_, above), (_, below) = (
-            np.linalg.slogdet(W.T @ S @ W) for S in (self.between, self.within)
-        )
-        return float(np.exp(above - below))
+        W, rank = W.reshape(len(W), -1), len(self.classes) - 1
+        return lda.fisher_criterion(W, self.within, self.between, self.total, rank)
 
 
 def scatter_matrices(
@@ -103,15 +95,12 @@ def scatter_matrices(
         classes, codes = inputs.weighted_classes(inputs.read_classes(y, n), weights)
         groups = RowGroups.by_class(codes, len(classes), weights)
         memory.expect_square(d, "The scatter", "Pass fewer features", 2 * len(classes) + 3)
-        with inputs.naming_columns(matrix, getattr(X, "columns", None)), kernel_threads():
+        with inputs.explaining_errors(matrix, getattr(X, "columns", None)), kernel_threads():
             found = moments(matrix, groups, pooled=False)
 
-    def between(shares: Floats) -> Floats:
-        deviations = found.deviations(shares / shares.sum()) * np.sqrt(found.weights)[:, None]
-        return deviations.T @ deviations
-
-    within, by_samples = found.scatter.sum(axis=0), between(found.weights)
-    chosen = by_samples if grand_mean == "samples" else between(np.ones(len(classes)))
-    return Scatter(
-        within, chosen, within + by_samples, found.scatter, classes, found.weights, found.means
+    within, by_rows = found.scatter.sum(axis=0), lda.between_scatter(found, found.weights)
+    between = (
+        by_rows if grand_mean == "samples" else lda.between_scatter(found, np.ones(len(classes)))
     )
+    total = within + by_rows
+    return Scatter(within, between, total, found.scatter, classes, found.weights, found.means)

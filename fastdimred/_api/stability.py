@@ -7,11 +7,11 @@ import numpy as np
 from sklearn.base import clone, is_classifier
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs
 from fastdimred._api.options import require
+from fastdimred._api.problem import criterion_of
 from fastdimred._data.rows import RowGroups, encode
-from fastdimred._engines.criteria import SEPARABILITY
-from fastdimred._types import Array, Indices
+from fastdimred._types import Array, Indices, is_count, is_number
 
 
 def selection_stability(
@@ -59,10 +59,10 @@ def selection_stability(
     ['x2', 'x8']
     """
     require(hasattr(selector, "get_support"), "selector", selector, "a feature selector")
-    require(options.is_count(n_resamples), "n_resamples", n_resamples, "a count from 1")
-    require(options.is_number(fraction) and 0 < fraction < 1, "fraction", fraction, "in (0, 1)")
+    require(is_count(n_resamples), "n_resamples", n_resamples, "a count from 1")
+    require(is_number(fraction) and 0 < fraction < 1, "fraction", fraction, "in (0, 1)")
     cv = getattr(selector, "cv", None)
-    fixed_rows = not (cv is None or options.is_count(cv) or hasattr(cv, "split"))
+    fixed_rows = not (cv is None or is_count(cv) or hasattr(cv, "split"))
     expected = "a number of folds or a splitter, since a subsample has other rows"
     require(not (fixed_rows or hasattr(cv, "test_fold")), "cv", cv, expected)
     matrix = inputs.read_matrix(X)
@@ -73,9 +73,8 @@ def selection_stability(
     }
 
     estimator, strata = getattr(selector, "estimator", None), np.zeros(n, np.intp)
-    if getattr(selector, "criterion", None) in SEPARABILITY or (
-        estimator is not None and is_classifier(estimator)
-    ):
+    criterion = criterion_of(selector)
+    if (criterion and criterion.classifies) or (estimator is not None and is_classifier(estimator)):
         labels = inputs.read_labels(y, n)
         strata = encode(labels)[1] if labels.ndim == 1 else strata
     sampler = _Sampler(strata, by_row.get("groups"), fraction)

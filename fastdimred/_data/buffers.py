@@ -5,18 +5,18 @@ from math import prod
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._kernels.jit import Kernel, allocating_helper, prange
+from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Floats
 
 HUGE_PAGE = 2**18  # values. NumPy asks the system for such pages, for arrays of two or more
 LARGE = HUGE_PAGE // 2
-ROOMY = 2**29  # spare bytes from which the padding of every such array does not matter
+ROOMY = 2**29  # free bytes from which the padding of every such array does not matter
 
 
 def empty(shape: tuple[int, ...]) -> Floats:
     """A large array gets whole huge pages: one costs as much as sixty of its 512 small ones."""
     size = prod(shape)
-    if size < LARGE or memory.spare() < ROOMY:
+    if size < LARGE or memory.for_caches() < ROOMY:
         return np.empty(shape)
     # The first page is left out: earlier arrays have often touched it, which splits it up.
     values = np.empty(size + -size % HUGE_PAGE + 2 * HUGE_PAGE)[HUGE_PAGE:]
@@ -32,14 +32,8 @@ def zeros(shape: tuple[int, ...]) -> Floats:
     return result
 
 
-@allocating_helper
-def aligned(size: int) -> Floats:
-    """For kernels: an empty array that starts on a cache line, where vectors load twice as fast."""
-    values = np.empty(size + 8)
-    return values[-np.intp(values.ctypes.data) % 64 // 8 :][:size]
-
-
 @Kernel
 def _clear(values: Floats) -> None:
+    """Overwrite a vector with zeros."""
     for i in prange(len(values)):
         values[i] = 0.0

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from fastdimred._data.rows import RowGroups, sample_rows
+from fastdimred._tolerances import MAX_SQUARES
 from fastdimred._types import Array, Floats, Indices, Mask
 
 Summary = TypeVar("Summary")
+REMOTE_BLOCK_VALUES = 2**25  # 256 MB keep a GPU busy, and are about the size of a Dask chunk
 
 
 class Request(NamedTuple):
@@ -44,7 +46,7 @@ class Matrix(ABC):
 
     shape: tuple[int, int]
     kind: str  # for messages
-    local = True  # whether its values may be read into this process's memory
+    readable = True  # whether its values may be read into this process's memory
     dense = True
 
     @abstractmethod
@@ -69,16 +71,17 @@ class Matrix(ABC):
         return self.reduce_rows(_block_products, Products.merge, request.between)
 
     def read(self, columns: Indices) -> Floats:
-        """A fresh copy of some columns, one in each row of the result. Only if `local`."""
+        """A fresh copy of some columns, one in each row of the result. Only if `readable`."""
         raise NotImplementedError
 
-    def refusal(self, what: str) -> ValueError:
-        return ValueError(
-            f"{what} needs the rows of X in memory, and X is {self.kind}, which is never gathered "
-            "silently. There, these work: LinearRegression and Ridge scored by squared error on "
-            "folds, every criterion other than 'cv', scatter_matrices, PCA and LDA."
-            " Otherwise convert X to a NumPy array."
-        )
+    def require_readable(self, purpose: str) -> None:
+        if not self.readable:
+            raise NotReadable(purpose)
+
+    @property
+    def column_bytes(self) -> float:
+        """Of an average column in float64, in this kind of storage."""
+        return 8.0 * self.shape[0]
 
     def totals(self, groups: RowGroups, shift: Floats) -> Products:
         """Checked sums and squares, and no cross-products."""
@@ -108,7 +111,7 @@ class Matrix(ABC):
 
 
 class Storage(Matrix):
-    """A user's array, with what PCA and LDA need besides."""
+    """A user's array, which can also be mapped row by row and given back."""
 
     dtype: np.dtype  # of what is computed from it for the user: float32 or float64
     has_gram = True
@@ -126,7 +129,7 @@ class Storage(Matrix):
         """A fresh copy of a few rows."""
 
     def spread(self, support: Mask) -> "Storage":
-        """The columns at the places that `support` marks, among zeros. Only if not `local`."""
+        """The columns at the places that `support` marks, among zeros. Only if not `readable`."""
         raise NotImplementedError
 
     def export(self, result: Any) -> Any:
@@ -155,7 +158,7 @@ class Storage(Matrix):
 
 
 class Block(Storage):
-    """A matrix in one piece, in memory or on a device. Its arrays belong to the namespace `xp`."""
+    """Rows in one piece, in memory or on a device. Its arrays belong to the namespace `xp`."""
 
     xp: Any = np
 
@@ -209,6 +212,10 @@ def output_dtype(stored: Any) -> np.dtype:
     return np.dtype(np.float32 if single else np.float64)
 
 
+class NotReadable(ValueError):
+    """Names what needed the rows of X in memory; the top floor gives the cure."""
+
+
 class UnusableColumns(ValueError):
     """Columns whose squares are not finite; the top floor names them and says why."""
 
@@ -220,6 +227,6 @@ class UnusableColumns(ValueError):
 def check_squares(squares: Floats, sums: Floats) -> None:
     """Find NaN, infinity, overflow and underflow from a pass's totals (groups, d), at no cost."""
     total = squares.sum(axis=0)
-    usable = (total < 1e290) & ((total > 1e-290) | ~sums.any(axis=0))
+    usable = (total < MAX_SQUARES) & ((total > 1 / MAX_SQUARES) | ~sums.any(axis=0))
     if not usable.all():
         raise UnusableColumns(np.flatnonzero(~usable))

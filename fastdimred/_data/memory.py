@@ -1,9 +1,9 @@
 """One memory budget for a whole fit, shared by everything that the fit calls.
 
-- What the fit cannot do without is counted by `hold`, or checked by `require` if it is brief.
+- What the fit cannot do without is counted by `track`, or checked by `require` if it is brief.
 - A forecast of that is given to `expect` before the work, so that a refusal comes at once.
-- Caches that only save time take what is `spare`.
-- Work that can be cut into pieces sizes them by `batch`, out of a reserve.
+- Caches that only save time take what is left `for_caches`.
+- Work that can be cut into pieces sizes them by `batch_values`, out of a reserve.
 """
 
 import weakref
@@ -18,7 +18,8 @@ import numpy as np
 MAX_MEMORY = 8e9  # bytes: the default budget
 # The reserve is a share of the budget, within these bytes. The least is for Python's own objects.
 RESERVE_SHARE, LEAST_RESERVE, MOST_RESERVE = 0.25, 1e5, 2**28
-NEGLIGIBLE = 1e4  # bytes that the reserve covers, and that are not to blame for a refusal
+SMALL_BYTES = 1e4  # bytes that the reserve covers, and that are not to blame for a refusal
+BATCH_VALUES = 2**21  # of the intermediate results of one piece of work: 16 MB
 BATCHES = 8  # arrays of a batch's size that may exist at once
 Owner = TypeVar("Owner")
 
@@ -59,7 +60,7 @@ def charge(size: float) -> None:
         current.needed += size
 
 
-def hold(owner: Owner, size: float | None = None, cache: bool = False) -> Owner:
+def track(owner: Owner, size: float | None = None, cache: bool = False) -> Owner:
     """Count an array, or `size` bytes that belong to any object, until it is freed."""
     if (current := _budget.get()) is not None:
         root: Any = owner
@@ -77,14 +78,14 @@ def hold(owner: Owner, size: float | None = None, cache: bool = False) -> Owner:
     return owner
 
 
-def room() -> float:
+def available() -> float:
     """The bytes that are not in use."""
     if (current := _budget.get()) is None:
         return inf
     return current.limit - current.reserve - current.needed - current.cached
 
 
-def spare() -> float:
+def for_caches() -> float:
     """The bytes that a cache may take. Half of what the forecast leaves is kept for surprises."""
     if (current := _budget.get()) is None:
         return inf
@@ -92,7 +93,7 @@ def spare() -> float:
     return left / 2 - current.cached
 
 
-def batch(values: int) -> int:
+def batch_values(values: int = BATCH_VALUES) -> int:
     """How many float64 values a piece of work may hold, if it would like so many."""
     if (current := _budget.get()) is None:
         return values
@@ -103,13 +104,13 @@ def require(
     size: float, what: str = "This fit", instead: str = "Pass fewer rows or features"
 ) -> None:
     """Refuse to go on, unless there is room for so many more bytes."""
-    if size > NEGLIGIBLE:
+    if size > SMALL_BYTES:
         check(size, what, instead)
 
 
 def check(size: float, what: str, instead: str) -> None:
     """The same for any size: 0 checks what has been counted so far."""
-    if size > room() and (current := _budget.get()) is not None:
+    if size > available() and (current := _budget.get()) is not None:
         total = current.needed + current.cached + size
         total += _reserve(total / (1 - RESERVE_SHARE))
         raise ValueError(

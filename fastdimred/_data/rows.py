@@ -95,8 +95,8 @@ def group_rows(
 
     size = sum(layer.size for layer in layers)
     memory.require(16.0 * len(splits) * size, "These splits", "Use fewer")
-    mix = memory.hold(np.zeros((len(splits), 2, size)))
-    labels = memory.hold(np.empty((len(layers), n_rows), np.int32))
+    mix = memory.track(np.zeros((len(splits), 2, size)))
+    labels = memory.track(np.empty((len(layers), n_rows), np.int32))
     split_start = start = 0
     for position, layer in enumerate(layers):
         labels[position] = layer.labels + start

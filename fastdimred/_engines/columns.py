@@ -1,38 +1,39 @@
-"""Columns as the engines without a factorisation want them: centred, and scaled for each split."""
-
-from collections.abc import Sequence
+"""The base of engines that fit from the columns themselves, and not from a factorisation."""
 
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._data.moments import variances
-from fastdimred._data.rows import Split, group_rows
-from fastdimred._engines.base import Job
+from fastdimred._data.summaries.moments import column_moments
+from fastdimred._engines.predicting import PredictingEngine
+from fastdimred._engines.protocol import NO_COLUMNS, Problem
 from fastdimred._kernels.jit import Kernel, prange
 from fastdimred._types import Floats, Indices
 
 
-class Columns:
+class ColumnEngine(PredictingEngine):
     """Reads a few columns at a time, so that sparse and mapped data are never made dense."""
 
-    def __init__(self, job: Job, splits: Sequence[Split], centre: bool, standardize: bool) -> None:
-        if not job.X.local:
-            raise job.X.refusal(type(job.estimator).__name__)
-        n, d = job.X.shape
-        shift = job.X.typical_row(job.weights)
-        self._X, self._shift = job.X, shift if centre else np.zeros(d)
-        memory.require(8 * 6 * len(splits) * d)
-        groups, mix = group_rows([Split(train, train[:0]) for train, _ in splits], n, job.weights)
-        spread = variances(job.X, groups, mix[:, 0], job.X.totals(groups, shift[None]), shift)
-        memory.hold(self, 2 * spread.nbytes + shift.nbytes)
-        self.variances = spread  # (splits, d)
-        self.scales = 1 / np.where(standardize & (spread > 0), spread, 1.0)  # of squares
+    def __init__(self, problem: Problem, standardize: bool, shift: bool = True) -> None:
+        """`shift` takes large offsets out of the columns, for a model that they do not change."""
+        X, weights, splits = problem.X, problem.target.weights, problem.validation.splits
+        X.require_readable("This estimator")
+        super().__init__(problem)
+        self.subset = NO_COLUMNS  # in order of entry
+        self.origin = X.typical_row(weights)
+        self._shift = self.origin if shift else np.zeros(X.shape[1])
+        # Both are (splits, d). A scale multiplies squares: 1 / variance after a scaler, or else 1.
+        self.variances = column_moments(X, [rows for rows, _ in splits], weights, self.origin)[1]
+        self.scales = 1 / np.where(standardize & (self.variances > 0), self.variances, 1.0)
+        memory.track(self, 2 * self.scales.nbytes + self.origin.nbytes)
+
+    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
+        self.subset = np.concatenate([self.subset[~np.isin(self.subset, leaving)], joining])
 
     def read(self, columns: Indices) -> Floats:
         """(columns, n)"""
         if not len(columns):
-            return np.empty((0, self._X.shape[0]))
-        values = self._X.read(columns)
+            return np.empty((0, self.problem.X.shape[0]))
+        values = self.problem.X.read(columns)
         values -= self._shift[columns, None]
         return values
 
@@ -46,6 +47,7 @@ def take_rows(values: Floats, rows: Indices) -> Floats:
 
 @Kernel
 def _take_rows(values: Floats, rows: Indices, out: Floats) -> None:
+    """Overwrite `out` (columns, rows) with values[:, rows]."""
     for column in prange(len(values)):
         for i in range(len(rows)):
             out[column, i] = values[column, rows[i]]

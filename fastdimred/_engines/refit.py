@@ -1,31 +1,41 @@
 """The general engine: it fits the user's estimator again for every move, through joblib."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn import config_context
-from sklearn.base import (
-    BaseEstimator,
-    ClassifierMixin,
-    RegressorMixin,
-    clone,
-    is_classifier,
-    is_regressor,
-)
+from sklearn.base import clone, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.exceptions import FitFailedWarning
 from sklearn.metrics import check_scoring
 from sklearn.pipeline import Pipeline
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import get_tags
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import has_fit_parameter
 
 from fastdimred._data import memory
-from fastdimred._engines.base import Engine, EngineMaker, Job, Validation, explicit
+from fastdimred._data.matrix import UnusableColumns
+from fastdimred._data.rows import RowGroups, Split
+from fastdimred._engines.pooled import PooledClassifier, PooledRegressor
+from fastdimred._engines.protocol import (
+    NO_COLUMNS,
+    NO_MOVE,
+    Engine,
+    EngineMaker,
+    Model,
+    Moves,
+    Plan,
+    Problem,
+)
+from fastdimred._scoring.class_metrics import LOG_EPS
+from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.scorers import final_step
+from fastdimred._scoring.validation import all_splits
 from fastdimred._types import Array, Floats, Indices
 
 # Of a subset's columns: ours, a split's, and about two inside an estimator. What else an
@@ -33,23 +43,49 @@ from fastdimred._types import Array, Floats, Indices
 REFIT_COPIES = 4
 
 
-class Refit(NamedTuple):
-    reason: str  # why no compiled engine applies
+class Refit(Model):
+    provides = frozenset({Needs.FITTED_ESTIMATOR})
+    max_subsets = 10**6  # hours of work
 
-    def engines(self, job: Job, validations: Sequence[Validation]) -> list[EngineMaker]:
-        X, validations = job.X.native(), explicit(validations)
-        # A classifier's models are kept for the second score, and they may keep their rows.
-        kept = max(
-            len(each.splits) * (each.pooled or is_classifier(job.estimator)) for each in validations
-        )
-        column = 8 * X.shape[0] if job.X.dense else 16 * X.size / X.shape[1] + 8
-        size = (REFIT_COPIES + kept) * job.most_columns * column
-        memory.expect(size, f"Refitting on {job.most_columns:,} features", "Select fewer")
-        return [partial(RefitEngine, job, X, validation) for validation in validations]
+    def __init__(self, estimator: Any, reason: str) -> None:
+        self.estimator, self.activity = estimator, f"Selecting by refitting ({reason})"
+
+    def threads(self, n_jobs: int | None) -> AbstractContextManager[None]:
+        return nullcontext()  # the estimator's own settings stand
+
+    def engines(self, problems: Sequence[Problem], plan: Plan) -> list[EngineMaker]:
+        X, validations = problems[0].X, [problem.validation for problem in problems]
+        X.require_readable(f"Refitting {type(self.estimator).__name__}")
+        self._check_finite(problems[0])
+        all_splits(validations)
+        # A classifier's models are kept for the tie-break score, and they may keep their rows.
+        kept = max(len(v.splits) * (v.pooled or is_classifier(self.estimator)) for v in validations)
+        native, size = X.native(), (REFIT_COPIES + kept) * plan.most_columns * X.column_bytes
+        memory.expect(size, f"Refitting on {plan.most_columns:,} features", "Select fewer")
+        return [partial(RefitEngine, p, self.estimator, native, plan.n_jobs) for p in problems]
+
+    def _check_finite(self, problem: Problem) -> None:
+        """Raise `UnusableColumns` for NaN or infinity, unless the estimator copes with them."""
+        try:
+            problem.X.totals(RowGroups.single(), np.zeros((1, problem.X.shape[1])))
+        except UnusableColumns as error:
+            suspects = problem.X.take(error.columns)
+            if not suspects.faults().any():
+                return  # extreme sizes are the estimator's own affair
+            if not allows_nan(self.estimator):
+                raise
+            try:  # a scaler lets NaN in only to pass it on, and most that take NaN refuse infinity
+                clone(self.estimator).fit(suspects.native(), problem.target.y)
+            except ValueError as refusal:
+                if "NaN" in str(refusal) or "infinity" in str(refusal):
+                    raise error from None
 
 
-def final_step(estimator: Any) -> Any:
-    return final_step(estimator[-1]) if isinstance(estimator, Pipeline) else estimator
+def allows_nan(estimator: Any) -> bool:
+    """Whether NaN may reach the estimator. A pipeline's first step stands for it."""
+    if isinstance(estimator, Pipeline):
+        return allows_nan(next(s for _, s in estimator.steps if s not in (None, "passthrough")))
+    return estimator is not None and get_tags(estimator).input_tags.allow_nan
 
 
 def weight_parameters(estimator: Any) -> list[str]:
@@ -63,7 +99,7 @@ def weight_parameters(estimator: Any) -> list[str]:
 
 class _Outcome(NamedTuple):
     folds: Floats
-    second: float = np.nan
+    tie_break: float = np.nan
     error: Exception | None = None
 
 
@@ -72,7 +108,7 @@ class _Trial(NamedTuple):
 
     X: Any
     y: Array | None
-    validation: Validation
+    splits: Sequence[Split]
     pooled: bool
     scorer: Any
     fit_params: dict[str, Any]
@@ -80,7 +116,7 @@ class _Trial(NamedTuple):
     plain_weights: bool  # they are addressed to each step by name, which routing does not allow
 
     def run(self, estimator: Any, columns: Indices, best: float) -> _Outcome:
-        """Also takes the second score if the first is at least `best`."""
+        """Also takes the tie-break score if the score is at least `best`."""
         with config_context(enable_metadata_routing=False if self.plain_weights else None):
             return self._run(estimator, columns, best)
 
@@ -93,23 +129,21 @@ class _Trial(NamedTuple):
                 params = self._at(self.score_params, rows)
                 folds.append(self.scorer(model, inputs, self._targets(rows), **params))
                 fitted += [(model, rows, inputs)] * classify
-            second = np.nan
+            outcome = _Outcome(np.array(folds, float))
             if classify and np.mean(folds) >= best:
-                second = float(np.mean([self._log_likelihood(*fit) for fit in fitted]))
-            return _Outcome(np.array(folds, float), second)
+                likelihoods = [self._log_likelihood(*fit) for fit in fitted]
+                return outcome._replace(tie_break=float(np.mean(likelihoods)))
+            return outcome
         except Exception as error:  # as in scikit-learn, a candidate that fails only loses
             return _Outcome(np.array([np.nan]), error=error)
 
     def _fits(self, estimator: Any, X: Any) -> Any:
         """Each fold's model, validation rows and inputs; pooled splits make a single fold."""
-        fits = (
-            (self._fit(estimator, X, train), rows, X[rows])
-            for train, rows in self.validation.splits
-        )
+        fits = ((self._fit(estimator, X, train), rows, X[rows]) for train, rows in self.splits)
         if not self.pooled:
             return fits
-        rows = np.concatenate([split.validation for split in self.validation.splits])
-        stand_in = _PooledClassifier if is_classifier(estimator) else _PooledRegressor
+        rows = np.concatenate([split.validation for split in self.splits])
+        stand_in = PooledClassifier if is_classifier(estimator) else PooledRegressor
         return [(stand_in([(model, inputs) for model, _, inputs in fits]), rows, X[rows])]
 
     def _fit(self, estimator: Any, X: Any, rows: Indices) -> Any:
@@ -142,149 +176,99 @@ class _Trial(NamedTuple):
             return np.nan
         true = self._targets(rows)[:, None] == model.classes_
         own = np.where(true, logs, 0).sum(axis=1)
-        own[~true.any(axis=1) | np.isinf(own)] = np.log(np.finfo(float).eps)
+        own[~true.any(axis=1) | np.isinf(own)] = LOG_EPS
         return np.average(own, weights=self._at(self.score_params, rows).get("sample_weight"))
-
-
-class _Pooled(BaseEstimator):
-    """Answers each validation row from the model that did not see it."""
-
-    def __init__(self, fits: list[tuple[Any, Any]]) -> None:
-        self.fits = fits
-
-    def predict(self, X: Any) -> Array:
-        return np.concatenate([model.predict(rows) for model, rows in self.fits])
-
-
-class _PooledRegressor(RegressorMixin, _Pooled):
-    pass
-
-
-class _PooledClassifier(ClassifierMixin, _Pooled):
-    @property
-    def classes_(self) -> Array:
-        return np.unique(np.concatenate([model.classes_ for model, _ in self.fits]))
-
-    @available_if(lambda self: hasattr(self.fits[0][0], "predict_proba"))
-    def predict_proba(self, X: Any) -> Floats:
-        return self._by_class("predict_proba", 0.0)
-
-    @available_if(lambda self: hasattr(self.fits[0][0], "decision_function"))
-    def decision_function(self, X: Any) -> Floats:
-        scores = self._by_class("decision_function", -np.inf)
-        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
-
-    def _by_class(self, method: str, absent: float) -> Floats:
-        classes, parts = self.classes_, []
-        for model, rows in self.fits:
-            values = getattr(model, method)(rows)
-            if values.ndim == 1:
-                values = np.column_stack([np.zeros_like(values), values])
-            parts.append(np.full((len(values), len(classes)), absent))
-            parts[-1][:, classes.searchsorted(model.classes_)] = values
-        return np.concatenate(parts)
 
 
 class RefitEngine(Engine):
     name = "refit"
 
-    def __init__(self, job: Job, X: Any, validation: Validation) -> None:
-        super().__init__(job)
-        weighted = job.weights is not None
-        params = job.routed or {
-            "fit": dict.fromkeys(weight_parameters(job.estimator) * weighted, job.weights),
-            "score": {"sample_weight": job.weights} if weighted else {},
+    def __init__(self, problem: Problem, estimator: Any, X: Any, n_jobs: int | None) -> None:
+        super().__init__(problem)
+        (_, target, validation, _), scoring = problem, problem.scorer.scoring
+        self._estimator, self._n_jobs, weighted = estimator, n_jobs, target.weights is not None
+        self._reads_predictions = problem.scorer.reads_predictions and target.y is not None
+        params = target.routed or {
+            "fit": dict.fromkeys(weight_parameters(estimator) if weighted else [], target.weights),
+            "score": {"sample_weight": target.weights} if weighted else {},
         }
-        scorer = _own_score if job.scoring is None else check_scoring(job.estimator, job.scoring)
-        pooled = validation.pooled and _scores_predictions(job)
         self._trial = _Trial(
-            X, job.y, validation, pooled, scorer, params["fit"], params["score"], weighted
-        )
-        self._selected = np.zeros(X.shape[1], bool)
+            X, target.y, validation.splits, validation.pooled and self._reads_predictions,
+            _own_score if scoring is None else check_scoring(estimator, scoring),
+            params["fit"], params["score"], weighted,
+        )  # fmt: skip
+        self._subset = NO_COLUMNS
         self._leaders: dict[bytes, _Outcome] = {}  # the best moves from the current subset
         self._best = -np.inf
-        self._current: Floats | None = None
+        self._current: _Outcome | None = None
         self._error: Exception | None = None
 
-    def apply(self, columns: Indices) -> None:
-        known = self._leaders.get(columns.tobytes())
-        self._current = None if known is None else known.folds
-        self._selected[columns] ^= True
+    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
+        self._current = self._leaders.get(np.concatenate([leaving, joining]).tobytes())
+        self._subset = np.union1d(np.setdiff1d(self._subset, leaving), joining)
         self._leaders, self._best = {}, -np.inf
 
     def fold_scores(self) -> Floats:
         if self._current is None:
-            self._current = next(iter(self._run(np.empty((1, 0), np.intp), np.inf))).folds
-        return self._current
+            (self._current,) = self._run(NO_MOVE, np.inf)
+        return self._current.folds
 
-    def _run(self, moves: Indices, best: float | None = None) -> Any:
-        def tasks() -> Any:
-            for move in moves:
-                selected = self._selected.copy()
-                selected[move] ^= True
-                trial, estimator = self._trial, self.job.estimator
-                if not selected.any():
-                    trial, estimator = self._featureless()
-                bar = self._best - self.rounding(self._best) if best is None else best
-                yield delayed(trial.run)(estimator, selected.nonzero()[0], bar)
+    def _ties_from(self) -> float:
+        """The least score that ties with the best so far."""
+        return self._best - self.problem.criterion.rounding(self.problem.X.shape[0], self._best)
 
-        return Parallel(self.job.n_jobs if len(moves) > 1 else 1, return_as="generator")(tasks())
+    def _run(self, moves: Moves, best: float | None = None) -> Iterator[_Outcome]:
+        def task(move: Moves) -> Any:
+            subset = move.subsets(self._subset)[0]
+            trial, model = (self._trial, self._estimator) if len(subset) else self._featureless()
+            return delayed(trial.run)(model, subset, self._ties_from() if best is None else best)
+
+        parallel = Parallel(self._n_jobs if len(moves) > 1 else 1, return_as="generator")
+        return parallel(map(task, moves.batches(1)))
 
     def _featureless(self) -> tuple[_Trial, Any]:
         """The model with no features: the mean or the priors, scored as the estimator would be."""
-        trial, model = self._trial, final_step(self.job.estimator)
+        trial, model = self._trial, final_step(self._estimator)
         if not (is_classifier(model) or is_regressor(model)):
             return trial, None  # there is none, so the empty subset has no score
-        if not _scores_predictions(self.job):
-            return trial, self.job.estimator  # only it knows its score; it gets a constant column
+        if not self._reads_predictions:
+            return trial, self._estimator  # only it knows its score; it gets a constant column
         if is_classifier(model):
             dummy = DummyClassifier()
         elif getattr(model, "fit_intercept", True):
             dummy = DummyRegressor()
         else:
-            dummy = DummyRegressor(strategy="constant", constant=np.zeros(len(self.job.targets)))
+            zeros = np.zeros(len(self.problem.target.columns))
+            dummy = DummyRegressor(strategy="constant", constant=zeros)
         weights = [v for key, v in trial.fit_params.items() if key.endswith("sample_weight")]
         return trial._replace(fit_params={"sample_weight": weights[0]} if weights else {}), dummy
 
-    def scores(self, moves: Indices) -> Floats:
-        scores, errors = np.empty(len(moves)), []
-        for index, outcome in enumerate(self._run(moves)):
-            mean = outcome.folds.mean()
-            scores[index] = score = mean if mean > -np.inf else np.nan
-            if score >= self._best - self.rounding(self._best):
-                self._best = max(self._best, score)
-                self._leaders[moves[index].tobytes()] = outcome
-            errors += [outcome.error] if outcome.error else []
-            self.job.tick(1)
+    def scores(self, moves: Moves) -> Iterator[Floats]:
+        errors = []
+        for outcome, move in zip(self._run(moves), moves.columns, strict=True):
+            score = outcome.folds.mean() if outcome.folds.mean() > -np.inf else np.nan
+            if score >= self._ties_from():
+                self._best, self._leaders[move.tobytes()] = max(self._best, score), outcome
+            if outcome.error:
+                errors.append(outcome.error)
+            yield np.array([score])
         if errors:
             self._error = errors[0]
             if len(errors) < len(moves):
                 message = f"{len(errors)} of {len(moves)} candidates failed and lost: {errors[0]!r}"
                 warnings.warn(message, FitFailedWarning, stacklevel=2)
-        return scores
 
-    def second_scores(self, moves: Indices) -> Floats | None:
-        if not is_classifier(self.job.estimator):
+    def tie_break_scores(self, moves: Moves) -> Floats | None:
+        if not self.problem.criterion.classifies:
             return None
-        known = [self._leaders.get(move.tobytes()) for move in moves]
-        missing = [index for index, outcome in enumerate(known) if outcome is None]
-        for index, outcome in zip(missing, list(self._run(moves[missing], -np.inf)), strict=True):
-            known[index] = outcome
-        return np.array([outcome.second for outcome in known if outcome is not None])
+        keys = [move.tobytes() for move in moves.columns]
+        missing = np.flatnonzero([key not in self._leaders for key in keys])
+        for outcome, index in zip(self._run(moves[missing], -np.inf), missing, strict=True):
+            self._leaders[keys[index]] = outcome
+        return np.array([self._leaders[key].tie_break for key in keys])
 
     def failure(self) -> Exception:
         return self._error or super().failure()
-
-
-def _scores_predictions(job: Job) -> bool:
-    """Whether the score is known to depend on nothing but the predictions."""
-    if job.scoring is not None:
-        return job.y is not None
-    model = final_step(job.estimator)
-    own = getattr(type(model), "score", None)
-    if own and is_classifier(model) and own.__module__.startswith(("sklearn.", "fastdimred.")):
-        return getattr(model, "scoring", None) is None  # accuracy, unless it is a grid search
-    return own in (ClassifierMixin.score, RegressorMixin.score)
 
 
 def _own_score(model: Any, X: Any, y: Any, **params: Any) -> float:

@@ -7,13 +7,11 @@ import numpy as np
 from scipy.linalg import eigh, lapack, svd
 
 from fastdimred._data import memory
-from fastdimred._data.standardized import Standardized
+from fastdimred._extraction.standardized import Standardized
 from fastdimred._kernels.threads import lapack_threads
+from fastdimred._tolerances import EIGEN_RESIDUAL, NEGLIGIBLE, RESOLVED, ROUNDING
 from fastdimred._types import Floats
 
-# An eigenvalue of a squared matrix is good to about eps · the largest. Below this share of the
-# largest, too few digits are left, and it is computed again without squaring.
-RESOLVED = 1e-5
 SMALL_ORDER = 100  # up to here, QR iteration on a scatter costs less than an SVD of its factor
 
 
@@ -23,9 +21,8 @@ class Spectrum(NamedTuple):
     rest: float  # the sum of the values that are left out
 
     def leading(self, count: int) -> "Spectrum":
-        return Spectrum(
-            self.values[:count], self.vectors[:count], self.rest + self.values[count:].sum()
-        )
+        rest = self.rest + self.values[count:].sum()
+        return Spectrum(self.values[:count], self.vectors[:count], rest)
 
     def is_resolved(self, width: int) -> bool:
         rest = self.rest if len(self.values) < width else np.inf
@@ -57,10 +54,9 @@ def from_scatter(scatter: Floats, count: int, data: Standardized | None) -> Spec
         return graded.leading(count)
     # Columns in different units, and constant ones, lose nothing in a scaled Cholesky factor.
     divisor = np.where(norms > 0, norms, 1)
-    factor, order, rank, _ = lapack.dpstrf(scatter / divisor / divisor[:, None], tol=1e-14)
-    sound = (
-        rank == np.count_nonzero(norms) and factor.diagonal()[:rank].min(initial=1) ** 2 > RESOLVED
-    )
+    factor, order, rank, _ = lapack.dpstrf(scatter / divisor / divisor[:, None], tol=ROUNDING)
+    least = factor.diagonal()[:rank].min(initial=1) ** 2
+    sound = rank == np.count_nonzero(norms) and least > RESOLVED
     if sound or data is None:
         rows = np.zeros((d, d))
         rows[:rank, order - 1] = np.triu(factor[:rank])
@@ -93,7 +89,7 @@ def _graded(scatter: Floats, norms: Floats) -> Spectrum | None:
         return None
     np.fill_diagonal(rotated, 0)
     lengths = np.sqrt(values)
-    if (np.abs(rotated) > 1e-16 / RESOLVED * lengths * lengths[:, None]).any():
+    if (np.abs(rotated) > EIGEN_RESIDUAL * lengths * lengths[:, None]).any():
         return None
     order = np.argsort(-values, kind="stable")
     return Spectrum(values[order], vectors.T[order], 0.0)
@@ -117,10 +113,8 @@ def from_gram(data: Standardized, count: int) -> Spectrum:
     if kept < len(rows):
         small = _of_rows(_orthogonal_to(rows[:kept], rows[kept:]))
         values = np.append(values[:kept], small.values)
-        rows[kept:] = _orthogonal_to(
-            rows[:kept], small.vectors
-        )  # normalising magnified what was left
-    real = int(np.count_nonzero(values > 1e-28 * values[0]))
+        rows[kept:] = _orthogonal_to(rows[:kept], small.vectors)  # normalising magnified the rest
+    real = int(np.count_nonzero(values > ROUNDING**2 * values[0]))
     if real < count:  # what is only rounding error has no direction, so any orthogonal one will do
         filler = np.random.default_rng(0).standard_normal((count - real, rows.shape[1]))
         filler = np.linalg.qr(_orthogonal_to(rows[:real], filler).T)[0].T
@@ -132,11 +126,6 @@ def _orthogonal_to(basis: Floats, rows: Floats) -> Floats:
     for _ in range(2):  # twice is enough to be orthogonal to working precision
         rows = rows - (rows @ basis.T) @ basis
     return rows
-
-
-# A Ritz pair has converged when its residual is this share of its value. The value's error is about
-# the square of that, and the vector's is that over the relative gap.
-KRYLOV_TOLERANCE = 1e-11
 
 
 def from_iteration(
@@ -167,20 +156,18 @@ def from_iteration(
         spectrum = Spectrum(values[:count], vectors[:count], trace - values[:count].sum())
         if not values[0] > 0:
             return None
-        allowed = np.maximum(KRYLOV_TOLERANCE * values[:count], 1e-14 * values[0])
+        allowed = np.maximum(EIGEN_RESIDUAL * values[:count], ROUNDING * values[0])
         excess = (np.linalg.norm(block[:count] / values[0], axis=1) * values[0] / allowed).max()
         if excess <= 1:
             return spectrum if spectrum.is_resolved(d) else None
-        steps_left = np.log(excess) / max(np.log(previous / excess), 1e-9)
+        steps_left = np.log(excess) / max(np.log(previous / excess), NEGLIGIBLE)
         if spent > budget or (spent >= 4 * width and steps_left * width > 2 * budget):
             return None
         previous = excess
         if size + width > capacity >= 4 * width:
             kept = capacity // 2
-            basis[:kept], images[:kept] = (
-                weights[:kept] @ basis[:size],
-                weights[:kept] @ images[:size],
-            )
+            basis[:kept] = weights[:kept] @ basis[:size]
+            images[:kept] = weights[:kept] @ images[:size]
             projected[:kept, :kept], size = np.diag(values[:kept]), kept
     return None
 

@@ -7,10 +7,14 @@ A strip is REGISTERS registers of LANES float64 each; register r stands for the 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils, codegen
 from numba.extending import intrinsic, models, register_model
+
+from fastdimred._kernels.jit import allocating_helper
+from fastdimred._types import Floats
 
 # Five strips of sums must fit beside the data: AVX-512 has 32 registers, and AVX2 16 half as wide.
 _FEATURES = config.CPU_FEATURES  # type: ignore[attr-defined]
@@ -18,6 +22,13 @@ _WIDE = "+avx512f" in (codegen.get_host_cpu_features() if _FEATURES is None else
 REGISTERS, LANES = (4, 8) if _WIDE else (2, 4)
 
 _REGISTER, _INT32 = ir.VectorType(ir.DoubleType(), LANES), ir.IntType(32)
+
+
+@allocating_helper
+def aligned(size: int) -> Floats:
+    """An empty array that starts on a cache line, where vectors load twice as fast."""
+    values = np.empty(size + 8)
+    return values[-np.intp(values.ctypes.data) % 64 // 8 :][:size]
 
 
 class _StripType(types.Type):

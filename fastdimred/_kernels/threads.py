@@ -171,7 +171,7 @@ def launch(parallel: Callable[..., Any], serial: Callable[..., Any], *arguments:
         lock.release()
 
 
-def in_lanes(
+def in_threads(
     work: Callable[[list[Item]], Result], items: list[Item], most: float = inf
 ) -> list[Result]:
     """Share out consecutive items among threads, for work that NumPy does without the GIL."""
@@ -179,10 +179,10 @@ def in_lanes(
     if count <= 1:
         return [work(items)]
 
-    def lane(number: int) -> Result:
+    def share(number: int) -> Result:
         with kernel_threads(1):
             return work(items[len(items) * number // count : len(items) * (number + 1) // count])
 
     with kernel_threads(), ThreadPoolExecutor(count - 1) as pool:
-        others = [pool.submit(copy_context().run, lane, number) for number in range(1, count)]
-        return [lane(0), *(other.result() for other in others)]
+        others = [pool.submit(copy_context().run, share, number) for number in range(1, count)]
+        return [share(0), *(other.result() for other in others)]

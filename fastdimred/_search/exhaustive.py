@@ -7,13 +7,14 @@ from math import comb
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._engines.base import SubsetRequest
+from fastdimred._engines.protocol import SubsetRequest
 from fastdimred._search.results import Move, Step
-from fastdimred._search.walk import Walk
+from fastdimred._search.state import SearchState
 from fastdimred._types import Indices
 
 STEP_BYTES = 100  # of Python's objects, for each column or score in a kept `Step`
-MANY_SIZES = 400  # no search of more ends
+COUNTLESS = 10**30  # subsets, at which counting stops
+MANY_SIZES = 400  # no exhaustive search of more sizes would finish, so they need no forecast
 
 
 @dataclass(frozen=True)
@@ -34,59 +35,57 @@ class Exhaustive:
     def paced_by(self, pace: Callable[[int], int]) -> "Exhaustive":
         return self  # the best subsets of the other sizes are results too
 
-    def moves(self, walk: Walk) -> Iterator[Move]:
+    def moves(self, state: SearchState) -> Iterator[Move]:
         """One move for each size, to its best subset."""
-        start, base = walk.chosen.copy(), walk.size
-        ranked = self._ranked(walk)
+        start, base = state.chosen.copy(), state.size
+        ranked = self._ranked(state)
         if self.low > base:
             for size in range(self.low - 1, base, -1):  # the sizes wanted may all be above the rank
                 if any(ranked.values()):
                     break
-                ranked = replace(self, low=size, high=size)._ranked(walk)
+                ranked = replace(self, low=size, high=size)._ranked(state)
         else:
-            self.best_subsets[base] = [walk.path.start]
-
-        def go_to(choice: Indices) -> Indices:
-            target = start.copy()
-            target[choice] = True
-            return np.flatnonzero(target != walk.chosen)
+            self.best_subsets[base] = [state.path.start]
 
         for size, choices in ranked.items():
-            if choices:
-                move = walk.move(go_to(choices[0]))
-                others = walk.peek([go_to(choice) for choice in choices[1:]])
-                self.best_subsets[base + size] = [Step(walk.features(), *move), *others]
+            subsets = [
+                start | (np.bincount(choice, minlength=len(start)) > 0) for choice in choices
+            ]
+            if subsets:
+                move = state.move(np.flatnonzero(subsets[0] != state.chosen))
+                others = state.peek(subsets[1:])
+                self.best_subsets[base + size] = [Step(state.features(), *move), *others]
                 yield move
 
-    def _ranked(self, walk: Walk) -> dict[int, list[Indices]]:
+    def _ranked(self, state: SearchState) -> dict[int, list[Indices]]:
         """The number of units to add → the best choices of them."""
-        free, base = walk.candidates(adding=True), walk.size
+        free, base = state.movable(adding=True), state.size
         sizes = range(max(self.low - base, 1), self.high - base + 1)
-        kept = sum(
-            min(comb(len(free), size), self.n_best) * (size + 8) for size in sizes[:MANY_SIZES]
-        )
+        kept = sum(min(comb(len(free), k), self.n_best) * (k + 8) for k in sizes[:MANY_SIZES])
         memory.require(STEP_BYTES * kept, f"Keeping n_best={self.n_best:,} subsets", "Keep fewer")
-        units = [walk.space.columns(unit) for unit in free[:, None]]
+        units = [state.space.columns(unit) for unit in free[:, None]]
         request = SubsetRequest(units, sizes, self.n_best, self.overall, self.max_nodes)
-        found = walk.engine.best_subsets(request) if sizes else {}
+        found = state.engine.best_subsets(request) if sizes else {}
         if found is not None:
             return {size: [free[choice] for choice in found[size]] for size in sorted(found)}
         self.check_size(base, len(free))
-        return {size: [o.units for o in walk.rank(True, size, self.n_best)] for size in sizes}
+        return {
+            size: [best.units for best in state.rank(True, size, self.n_best)] for size in sizes
+        }
 
-    def final_size(self, walk: Walk) -> int:
+    def final_size(self, state: SearchState) -> int:
         scores = {
-            size: walk.records[size].score - self.price * size
-            for size in walk.records
+            size: state.records[size].score - self.price * size
+            for size in state.records
             if size >= self.low
         }
-        return walk.best_size(scores) if scores else walk.size
+        return state.best_size(scores) if scores else state.size
 
     def total_candidates(self, size: int, n_candidates: int) -> int:
         total = 0
         for added in range(max(self.low - size, 1), self.high - size + 1):
             total += comb(n_candidates, added)
-            if total > 1e30:
+            if total > COUNTLESS:
                 break
         return total
 
@@ -102,4 +101,4 @@ class Exhaustive:
 
 
 def describe_count(count: int) -> str:
-    return f"{count:,}" if count < 1e30 else "over 1e30"
+    return f"{count:,}" if count < COUNTLESS else "over 1e30"

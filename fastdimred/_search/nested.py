@@ -4,16 +4,18 @@ The search is repeated inside each outer training set, and every size is scored 
 part in choosing its features.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.base import Engine
+from fastdimred._engines.protocol import Engine, EngineMaker
 from fastdimred._search.exhaustive import Exhaustive
-from fastdimred._search.results import Move
+from fastdimred._search.progress import Progress
 from fastdimred._search.sequential import Sequential
-from fastdimred._search.walk import Walk
+from fastdimred._search.space import Space
+from fastdimred._search.state import SearchState
 from fastdimred._types import Floats
 
 # A growing search stops this many sizes past the best one, or this share of it if that is more.
@@ -23,42 +25,49 @@ SIGNAL = 2.0
 Search = Sequential | Exhaustive
 
 
-class OuterFold:
-    """A search on the inner splits, and a judge that follows it on the outer split."""
+class _OuterFold:
+    """A search on the inner splits, and an engine that scores its subsets on the outer split."""
 
-    def __init__(self, walk: Walk, moves: Iterator[Move], judge: Engine) -> None:
-        self.walk, self._moves, self._judge = walk, moves, judge
-        self.scores = {0: self._verdict()}
-        if walk.size:
-            judge.apply(np.array(walk.path.start.features))
-            self.scores[walk.size] = self._verdict()
+    def __init__(self, search: Search, state: SearchState, outer: Engine) -> None:
+        self.state, self._moves, self._outer = state, replace(search).moves(state), outer
+        self.scores = {0: self._score()}
+        if state.size:
+            outer.apply(np.array(state.path.start.features))
+            self.scores[state.size] = self._score()
 
-    def _verdict(self) -> float:
-        return float(self._judge.fold_scores()[0])
+    def _score(self) -> float:
+        return float(self._outer.fold_scores()[0])
 
     def extend(self) -> bool:
         """Search on to a size not yet seen; False once the search is over."""
-        known, walk = len(self.scores), self.walk
-        for added, removed, *_ in self._moves:
-            self._judge.apply(np.array(added + removed, np.intp))
-            if walk.records[walk.size].position == len(walk.path) - 1:
-                self.scores[walk.size] = self._verdict()
+        known, state = len(self.scores), self.state
+        for move in self._moves:
+            self._outer.apply(np.array(move.added, np.intp), np.array(move.removed, np.intp))
+            if state.records[state.size].position == len(state.path) - 1:
+                self.scores[state.size] = self._score()
             if len(self.scores) > known:
                 return True
         return False
 
 
 class OuterFolds:
-    """They search only as far as the final search asks, so an interrupt leaves that its moves."""
+    """They keep level with the final search, so that an interrupted fit still has its moves."""
 
-    def __init__(self, search: Search, folds: list[OuterFold]) -> None:
-        self._search, self._folds, self._over = search, folds, False
+    def __init__(
+        self, search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
+    ) -> None:
+        """`makers` alternate: each outer fold's inner engine, then that of its outer split."""
+        self._search, self._over = search, False
+        self._folds = [
+            _OuterFold(search, SearchState(inner(), space, progress), outer())
+            for inner, outer in zip(makers[::2], makers[1::2], strict=True)
+        ]
 
     def reach(self, size: int) -> int:
-        """Search on to this size, if it is worth it. Returns the largest size that may yet be."""
+        """Search on to this size, unless past the peak. Returns the largest size still open."""
         sign = 1 if self._search.growing else -1
         while not self._over and not all(
-            any(sign * seen >= sign * size for seen in fold.walk.records) for fold in self._folds
+            any(sign * seen >= sign * size for seen in fold.state.records) for fold in self._folds
         ):
             self._extend()
         return max(*self._scores(), self._search.low) if self._over else self._search.high
@@ -85,7 +94,7 @@ class OuterFolds:
             return False
         table = np.array([scores[size] for size in sizes])
         means = np.where(np.isnan(table), 0, table).mean(axis=1).tolist()
-        best = sizes.index(self._folds[0].walk.best_size(dict(zip(sizes, means, strict=True))))
+        best = sizes.index(self._folds[0].state.best_size(dict(zip(sizes, means, strict=True))))
         return len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best)
 
 
@@ -95,13 +104,13 @@ class Verdict(NamedTuple):
     significant: bool
 
 
-def judge(scores: dict[int, Floats], walk: Walk) -> Verdict | None:
+def summarise(scores: dict[int, Floats], state: SearchState) -> Verdict | None:
     """None if no size has a score. Folds on which the scorer is undefined are left out."""
     sizes = [size for size in scores if size]
     usable = np.isfinite([scores[size] for size in sizes]).all(axis=0)
     if not (sizes and usable.any()):
         return None
-    best = scores[walk.best_size({size: scores[size][usable].mean() for size in sizes})][usable]
+    best = scores[state.best_size({size: scores[size][usable].mean() for size in sizes})][usable]
     losses = {size: best - scores[size][usable] for size in sizes}
     size = min(size for size, loss in losses.items() if loss.mean() <= _standard_error(loss))
     gains = best - scores[0][usable]
@@ -109,9 +118,8 @@ def judge(scores: dict[int, Floats], walk: Walk) -> Verdict | None:
         return Verdict(size, np.inf, True)
     # One fold that gains far more than the others widens the standard error, but is no noise.
     clear = gains.mean() > SIGNAL * _standard_error(gains) or gains.min() > SIGNAL * np.ptp(best)
-    return Verdict(
-        size, gains.mean(), bool(clear) and walk.beats(best.mean(), (best - gains).mean())
-    )
+    clear = clear and state.beats(best.mean(), (best - gains).mean())
+    return Verdict(size, gains.mean(), bool(clear))
 
 
 def _standard_error(values: Floats) -> float:

@@ -1,16 +1,24 @@
-"""What a search leaves behind. Pickles hold these types, so their fields are a stored format."""
+"""What a search leaves behind. Pickles hold these types: see `_pickles.py` before changing one."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
-# added, removed, score, fold scores
-Move = tuple[tuple[int, ...], tuple[int, ...], float, tuple[float, ...]]
+from fastdimred._pickles import Stored
+
+
+class Move(NamedTuple):
+    """A `Step` without its subset, which would make a long path quadratic in size."""
+
+    added: tuple[int, ...]
+    removed: tuple[int, ...]
+    score: float
+    fold_scores: tuple[float, ...]
 
 
 @dataclass(frozen=True)
-class Step:
+class Step(Stored):
     """One move of a search, and the subset that it led to.
 
     Attributes
@@ -32,7 +40,7 @@ class Step:
     fold_scores: tuple[float, ...]
 
 
-class Path(Sequence[Step]):
+class Path(Stored, Sequence[Step]):
     """The `Step`s of a search, in order. It stores only the moves, and prints as a table.
 
     Attributes
@@ -41,6 +49,8 @@ class Path(Sequence[Step]):
         The subset before the first move.
     feature_names : tuple of str, or None
     """
+
+    _records = {"moves": Move}
 
     def __init__(
         self, start: Step, moves: list[Move], feature_names: tuple[str, ...] | None = None
@@ -91,7 +101,7 @@ class Path(Sequence[Step]):
         return "\n".join(lines if len(lines) <= 62 else [*lines[:32], "  ...", *lines[-30:]])
 
 
-class Subsets(Mapping[int, Step]):
+class Subsets(Stored, Mapping[int, Step]):
     """Size → the best `Step` seen at that size, looked up in a `Path`."""
 
     def __init__(self, path: Path, positions: dict[int, int]) -> None:

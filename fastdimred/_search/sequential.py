@@ -1,11 +1,11 @@
-"""The sequential searches. Each is a generator of the moves that it makes on a walk."""
+"""The sequential searches. Each is a generator of the moves that it makes."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import comb
 
 from fastdimred._search.results import Move
-from fastdimred._search.walk import Option, Walk
+from fastdimred._search.state import Candidate, SearchState
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Sequential:
     floating: bool = False
     step: int = 1
     plus_minus: tuple[int, int] | None = None
-    # Told how far the next round may go, it gives `high`, which it may lower as the search goes on.
+    # Given the size that the next round could reach, it returns `high`, which it may have lowered.
     pace: Callable[[int], int] | None = None
 
     @property
@@ -29,91 +29,93 @@ class Sequential:
     def paced_by(self, pace: Callable[[int], int]) -> "Sequential":
         return replace(self, pace=pace)
 
-    def moves(self, walk: Walk) -> Iterator[Move]:
+    def moves(self, state: SearchState) -> Iterator[Move]:
         if self.direction != "forward":
-            for unit in walk.redundant()[::-1, None]:
-                yield walk.move(unit)
-        yield from (self._both if self.direction == "both" else self._one_way)(walk)
+            for unit in state.aliased_units()[::-1, None]:
+                yield state.move(unit)
+        yield from (self._both if self.direction == "both" else self._one_way)(state)
 
-    def final_size(self, walk: Walk) -> int:
+    def final_size(self, state: SearchState) -> int:
         """The size of the answer, once the moves have run out."""
-        sizes = sorted(size for size in walk.records if self.low <= size <= self.high)
+        sizes = sorted(size for size in state.records if self.low <= size <= self.high)
         retraces = self.floating or self.plus_minus
-        if not sizes or walk.size < self.low or (self.tol is not None and not retraces):
-            return walk.size
+        if not sizes or state.size < self.low or (self.tol is not None and not retraces):
+            return state.size
         price = (self.tol or 0) / self.step * (1 if self.growing else -1)
-        return walk.best_size({size: walk.records[size].score - price * size for size in sizes})
+        return state.best_size({size: state.records[size].score - price * size for size in sizes})
 
-    def _room(self, walk: Walk) -> int:
+    def _room(self, state: SearchState) -> int:
         stride = self.step * (self.plus_minus or (1,))[0] * (1 if self.growing else -1)
-        high = self.high if self.pace is None else self.pace(walk.size + stride)
-        return high - walk.size if self.growing else walk.size - self.low
+        high = self.high if self.pace is None else self.pace(state.size + stride)
+        return high - state.size if self.growing else state.size - self.low
 
-    def _worthwhile(self, walk: Walk, option: Option, adding: bool) -> bool:
-        if self.tol is None or (walk.size < self.low if adding else walk.size > self.high):
+    def _worthwhile(self, state: SearchState, candidate: Candidate, adding: bool) -> bool:
+        if self.tol is None or (state.size < self.low if adding else state.size > self.high):
             return True
-        if adding and not walk.beats(option.score, walk.score):
+        if adding and not state.beats(candidate.score, state.score):
             return False  # a tie goes to the smaller subset
-        return option.score >= walk.score + self.tol - walk.engine.rounding(walk.score)
+        return candidate.score >= state.score + self.tol - state.rounding(state.score)
 
-    def _one_way(self, walk: Walk) -> Iterator[Move]:
+    def _one_way(self, state: SearchState) -> Iterator[Move]:
         ahead, back = self.plus_minus or (1, 0)
-        while (room := self._room(walk)) > 0:
+        while (room := self._room(state)) > 0:
             # The last round is cut short, so that it ends on the size.
             left, made = min(room + back * self.step, ahead * self.step), 0
             while left > 0:
-                option = self._best_step(walk, self.growing, left)
-                if option is None or (
-                    not made and not self._worthwhile(walk, option, self.growing)
+                candidate = self._best_step(state, self.growing, left)
+                if candidate is None or (
+                    not made and not self._worthwhile(state, candidate, self.growing)
                 ):
                     break
-                yield walk.take(option)
-                left, made = left - len(option.units), made + len(option.units)
+                yield state.take(candidate)
+                left, made = left - len(candidate.units), made + len(candidate.units)
             if not made:
                 return
             left = min(back * self.step, made - 1)
-            while left > 0 and (option := self._best_step(walk, not self.growing, left)):
-                yield walk.take(option)
-                left -= len(option.units)
-            while self.floating and (option := self._new_record(walk, not self.growing)):
-                yield walk.take(option)
+            while left > 0 and (candidate := self._best_step(state, not self.growing, left)):
+                yield state.take(candidate)
+                left -= len(candidate.units)
+            while self.floating and (candidate := self._new_record(state, not self.growing)):
+                yield state.take(candidate)
 
-    def _best_step(self, walk: Walk, adding: bool, most: int) -> Option | None:
+    def _best_step(self, state: SearchState, adding: bool, most: int) -> Candidate | None:
         """The best move of `step` units; fewer where the size, or the rank, leaves no room."""
         for size in range(min(self.step, most), 0, -1):
-            if option := walk.best(adding, size):
-                return option
+            if candidate := state.best(adding, size):
+                return candidate
         return None
 
-    def _new_record(self, walk: Walk, adding: bool) -> Option | None:
-        """The best move, if it beats every subset seen at that size. Records rise, so this ends."""
-        size = walk.size + (self.step if adding else -self.step)
-        option = walk.best(adding, self.step) if size in walk.records else None
-        if option is None or walk.would_undo(option.units):  # only rounding could make that a gain
+    def _new_record(self, state: SearchState, adding: bool) -> Candidate | None:
+        """The best move, if it beats every subset seen at that size. That cannot cycle."""
+        size = state.size + (self.step if adding else -self.step)
+        candidate = state.best(adding, self.step) if size in state.records else None
+        if candidate is None or state.would_undo(
+            candidate.units
+        ):  # only rounding could make that a gain
             return None
-        return option if walk.would_set_record(size, option.score) else None
+        return candidate if state.would_set_record(size, candidate.score) else None
 
-    def _both(self, walk: Walk) -> Iterator[Move]:
+    def _both(self, state: SearchState) -> Iterator[Move]:
         """The best add or drop. A drop must improve and set a record, so there is no cycle."""
         while True:
-            if (room := self._room(walk)) < 0:
-                option = self._best_step(walk, False, -room)
+            if (room := self._room(state)) < 0:
+                candidate = self._best_step(state, False, -room)
             else:
-                add, drop = self._best_step(walk, True, room), self._drop(walk)
-                if add and not self._worthwhile(walk, add, True):
+                add, drop = self._best_step(state, True, room), self._drop(state)
+                if add and not self._worthwhile(state, add, True):
                     add = None
-                option = add if add and (not drop or walk.beats(add.score, drop.score)) else drop
-            if option is None:
+                candidate = (
+                    add if add and (not drop or state.beats(add.score, drop.score)) else drop
+                )
+            if candidate is None:
                 return
-            yield walk.take(option)
+            yield state.take(candidate)
 
-    def _drop(self, walk: Walk) -> Option | None:
-        drop = walk.best(False, self.step)
-        if drop is None or drop.score < walk.score + (self.tol or 0) - walk.engine.rounding(
-            walk.score
-        ):
+    def _drop(self, state: SearchState) -> Candidate | None:
+        drop = state.best(False, self.step)
+        if drop is None or drop.score < state.score + (self.tol or 0) - state.rounding(state.score):
             return None
-        return drop if walk.would_set_record(walk.size - self.step, drop.score) else None
+        return drop if state.would_set_record(state.size - self.step, drop.score) else None
 
     def largest_round(self, n_movable: int) -> int:
         """The most candidates that one move can have."""

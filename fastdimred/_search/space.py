@@ -1,29 +1,29 @@
 """The units that a search moves: single columns, and groups of them."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from math import comb
-from typing import Any
 
 import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._kernels.jit import helper
-from fastdimred._types import Indices
+from fastdimred._types import Indices, Mask
 
-CHUNK = 2**18  # tuples that are listed at once, as memory allows
+LISTED_TUPLES = 2**18  # tuples that are listed at once, as memory allows
 
 
 class Space:
-    """Units are numbered by their lowest column. The caller sets the masks over them."""
+    """Units are numbered by their lowest column. The caller sets the masks, before any count."""
 
     def __init__(self, n_columns: int, groups: Sequence[Indices] = ()) -> None:
-        self.blocks = [np.sort(group) for group in groups if len(group) > 1]
+        self.feature_groups = [np.sort(group) for group in groups if len(group) > 1]
         self.unit_of = self._members = np.arange(n_columns)
-        self.count, self.widest = n_columns, max(map(len, self.blocks), default=1)
-        if self.blocks:
+        self.count, self.widest = n_columns, max(map(len, self.feature_groups), default=1)
+        if self.feature_groups:
             lowest = np.arange(n_columns)
-            for block in self.blocks:
-                lowest[block] = block[0]
+            for group in self.feature_groups:
+                lowest[group] = group[0]
             _, self.unit_of, self._widths = np.unique(
                 lowest, return_inverse=True, return_counts=True
             )
@@ -31,19 +31,31 @@ class Space:
             self._starts = self._widths.cumsum() - self._widths
         self.included, self.excluded, self.start = np.zeros((3, self.count), bool)
 
+    @cached_property
+    def n_included(self) -> int:
+        return int(np.count_nonzero(self.included))
+
+    @cached_property
+    def n_available(self) -> int:
+        return self.count - int(np.count_nonzero(self.excluded))
+
+    @cached_property
+    def n_start(self) -> int:
+        return int(np.count_nonzero(self.start))
+
+    def count_columns(self, units: Mask) -> int:
+        return int(np.count_nonzero(units[self.unit_of]))
+
     def columns(self, units: Indices) -> Indices:
         """The units' columns, one unit after another."""
-        if not self.blocks:
+        if not self.feature_groups:
             return units
         widths = self._widths[units]
         within = np.arange(widths.sum()) - (widths.cumsum() - widths).repeat(widths)
         return self._members[self._starts[units].repeat(widths) + within]
 
-    def moves(self, tuples: Indices) -> Iterator[tuple[Any, Indices]]:
-        """Tuples of units (m, size) as moves of equal width, each with its rows in `tuples`."""
-        if not self.blocks:
-            yield slice(None), tuples
-            return
+    def by_width(self, tuples: Indices) -> Iterator[tuple[Indices, Indices]]:
+        """The tuples of units (m, size) that have each number of columns, and those columns."""
         widths = self._widths[tuples].sum(axis=1)
         for width in np.unique(widths):
             rows = np.flatnonzero(widths == width)
@@ -59,7 +71,7 @@ def tuples_of(units: Indices, size: int, n_columns: int) -> Iterator[Indices]:
         yield units[:, None]
         return
     positions, left = np.arange(size), comb(len(units), size)
-    step = max(memory.batch(CHUNK * size * n_columns) // (size * n_columns), 1)
+    step = max(memory.batch_values(LISTED_TUPLES * size * n_columns) // (size * n_columns), 1)
     while left:
         chunk = np.empty((min(left, step), size), np.intp)
         _list_tuples(units, positions, chunk)
@@ -69,7 +81,7 @@ def tuples_of(units: Indices, size: int, n_columns: int) -> Iterator[Indices]:
 
 @helper
 def _list_tuples(units: Indices, positions: Indices, out: Indices) -> None:
-    """Overwrite `out` with the tuples from `positions` on, and `positions` with the next one."""
+    """Overwrite `out` (m, size) with the tuples from `positions` on; advance `positions` too."""
     size = len(positions)
     for row in range(len(out)):
         for q in range(size):

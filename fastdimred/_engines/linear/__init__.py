@@ -1,1 +1,1 @@
-"""The incremental factorisation that least squares and LDA share."""
+"""Least squares, LDA and class separability, which all run on the sweep operator."""

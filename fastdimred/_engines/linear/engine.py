@@ -1,32 +1,59 @@
-"""What every engine on a factorisation has in common."""
+"""The two kinds of engine on a factorisation: with and without predictions for each row."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from abc import abstractmethod
+from collections.abc import Iterator
 
-from fastdimred._engines.base import CompiledEngine, Engine, EngineMaker, Validation
-from fastdimred._engines.linear.factorisation import Factorisation
-from fastdimred._types import Indices, Mask
-
-
-class FactorisedEngine(CompiledEngine):
-    factorisation: Factorisation
-
-    def apply(self, columns: Indices) -> None:
-        self.factorisation.apply(columns)
-
-    def _values_read(self, width: int) -> int:
-        return 0 if self.factorisation.tableau.vectors.keeps_all else width * self.job.X.shape[0]
-
-    def redundant(self) -> Mask:
-        return self.factorisation.redundant()
+from fastdimred._engines.linear.sweep.factorisation import Factorisation, Measurement
+from fastdimred._engines.linear.sweep.tableau import Tableau
+from fastdimred._engines.predicting import PredictingEngine
+from fastdimred._engines.protocol import NO_COLUMNS, UNAVAILABLE, Engine, Moves, Problem
+from fastdimred._scoring.criterion import Needs
+from fastdimred._types import Floats, Indices, Mask
 
 
-def makers(
-    build: Callable[[Validation, Factorisation], Engine],
-    validations: Sequence[Validation],
-    factorisations: Sequence[Callable[[], Factorisation]],
-) -> list[EngineMaker]:
-    def make(validation: Validation, factorise: Callable[[], Factorisation]) -> Engine:
-        return build(validation, factorise())
+class SweepEngine(Engine):
+    """Scores moves from the tableau's entries alone, at a cost that does not depend on n."""
 
-    return [partial(make, *pair) for pair in zip(validations, factorisations, strict=True)]
+    def __init__(self, problem: Problem, factorisation: Factorisation) -> None:
+        super().__init__(problem)
+        self.factorisation = factorisation
+
+    @abstractmethod
+    def measure(self, tableau: Tableau, moves: Moves) -> Measurement:
+        """The score after each move."""
+
+    @abstractmethod
+    def batch_size(self, width: int) -> int: ...
+
+    def scores(self, moves: Moves) -> Iterator[Floats]:
+        for batch in moves.batches(self.batch_size(moves.width)):
+            scores, available = self.factorisation.measure(batch, self.measure)
+            scores[~available] = UNAVAILABLE
+            yield scores
+
+    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
+        self.factorisation.apply(joining, leaving)
+
+    def aliased(self) -> Mask:
+        return self.factorisation.aliased()
+
+
+class PredictingSweepEngine(PredictingEngine):
+    """Predicts from every column's validation residuals, which follow the sweeps."""
+
+    def __init__(self, problem: Problem, factorisation: Factorisation) -> None:
+        super().__init__(problem)
+        self.factorisation, self.by_leverage = factorisation, factorisation.design.leverage
+
+    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
+        self.factorisation.apply(joining, leaving)
+
+    def aliased(self) -> Mask:
+        return self.factorisation.aliased()
+
+    def values_per_move(self, width: int) -> int:
+        only_labels = self.metric.needs is Needs.LABELS and not self.by_leverage
+        predictions = len(self.held_out.rows) * (1 if only_labels else self.n_outputs)
+        steps = len(self.problem.validation.splits) * width * (width + self.n_outputs + 1)
+        read = 0 if self.factorisation.tableau.residuals.keeps_all else self.problem.X.shape[0]
+        return predictions + steps + width * read

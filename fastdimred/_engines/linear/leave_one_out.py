@@ -1,75 +1,82 @@
 """Leave-one-out from the fit to all rows, by each row's leverage."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.base import Engine, Validation, leave_out
-from fastdimred._engines.linear.factorisation import Factorisation
-from fastdimred._engines.linear.outputs import ROWS, Moves, eliminate
+from fastdimred._engines.linear.sweep.kernels import CHUNK
+from fastdimred._engines.linear.sweep.predictions import Updates, eliminate
+from fastdimred._engines.protocol import NO_COLUMNS, Problem
 from fastdimred._kernels.jit import Kernel, helper, prange, signed, unsigned
+from fastdimred._scoring.validation import LeaveOneOut, Validation
+from fastdimred._tolerances import LEVERAGE_MARGIN
 from fastdimred._types import Floats, Indices
 
-# The closed forms divide by 1 − leverage; below this, the row is really left out instead.
-LEAST_SPARE = 1e-6
-Held = TypeVar("Held", Engine, Factorisation)
 
+class HighLeverageRows:
+    """The closed form fails for a row that the fit passes through, so it gets a real split."""
 
-class LoneRows(Generic[Held]):
-    """Rows that the fit can pass through have no closed form; each gets a split of its own."""
+    def __init__(self, problem: Problem, make: Callable[[Problem], Any]) -> None:
+        """`make` gives an engine or a factorisation, for a problem with just those splits."""
+        self._problem, self._make, self._positions = problem, make, NO_COLUMNS
+        self._model: Any = None
 
-    def __init__(self, rows: Indices, make: Callable[[Validation], Held]) -> None:
-        self._rows, self._positions = rows, np.empty(0, np.intp)
-        self._make: Callable[[Validation], Held] = make
-        self._held: Held | None = None
+    def apply(self, joining: Indices, leaving: Indices) -> None:
+        if self._model is not None:
+            self._model.apply(joining, leaving)
 
-    def apply(self, columns: Indices) -> None:
-        if self._held is not None:
-            self._held.apply(columns)
-
-    def fill(self, values: Floats, subset: Indices, read: Callable[[Held], Floats]) -> None:
+    def fill(self, values: Floats, subset: Indices, predict: Callable[[Any], Floats]) -> None:
         """Overwrite the rows of `values` (m, outputs, rows) that have a NaN."""
         missing = np.flatnonzero(np.isnan(values[:, 0].max(axis=0)))
         if not len(missing):
             return
-        if self._held is None or not np.isin(missing, self._positions).all():
+        if not np.isin(missing, self._positions).all():
             self._positions = np.union1d(self._positions, missing)
-            splits = [leave_out(self._rows, position) for position in self._positions.tolist()]
-            self._held = self._make(Validation(splits))
-            self._held.apply(subset)
-        values[:, :, self._positions] = read(self._held)
+            every = LeaveOneOut(self._problem.validation.splits[0].train)
+            validation = Validation(list(map(every.without, self._positions.tolist())))
+            self._model = self._make(self._problem._replace(validation=validation))
+            self._model.apply(subset)
+        values[:, :, self._positions] = predict(self._model)
 
 
 @helper
 def _leverage_after(
-    moves: Moves, move: int, start: int, before: Floats, weights: Floats, work: Floats, new: Floats
+    updates: Updates,
+    move: int,
+    start: int,
+    before: Floats,
+    weights: Floats,
+    work: Floats,
+    new: Floats,
 ) -> None:
-    """Overwrite `new`, for the rows from `start` on. A moved vector z adds w·z² / a."""
+    """Overwrite `new`, for the rows from `start` on. A swept column's residual z adds w·z² / a."""
     stop = start + len(new)
-    eliminate(moves, move, 0, start, stop, work)
+    eliminate(updates, move, 0, start, stop, work)
     old, w = before[start:stop], weights[start:stop]
     for i in range(len(w)):
         new[i] = old[i]
-    for q in range(moves.columns.shape[1]):
-        inverse, z = moves.factors[move, 0, q, -1], work[q]
+    for q in range(updates.columns.shape[1]):
+        inverse, z = updates.inverses[move, 0, q], work[q]
         for i in range(len(w)):
             new[i] += w[i] * z[i] * (z[i] * inverse)
 
 
 @Kernel
-def leave_out_residuals(moves: Moves, leverage: Floats, weights: Floats, residuals: Floats) -> None:
-    """Divide `residuals` (m, targets, rows) by 1 − leverage. Writes NaN for a lone row."""
-    count, width = moves.columns.shape
+def leave_out_residuals(
+    updates: Updates, leverage: Floats, weights: Floats, residuals: Floats
+) -> None:
+    """Overwrite `residuals` e (m, targets, rows) with e / (1 − leverage), or NaN if that is 1."""
+    count, width = updates.columns.shape
     for move in prange(count):
-        work = np.empty((width + 1, ROWS))
-        for start in range(0, len(leverage), ROWS):
+        work = np.empty((width + 1, CHUNK))
+        for start in range(0, len(leverage), CHUNK):
             h = work[-1, : len(leverage) - start]
-            _leverage_after(moves, signed(move), start, leverage, weights, work, h)
+            _leverage_after(updates, signed(move), start, leverage, weights, work, h)
             for target in range(residuals.shape[1]):
                 line = residuals[move, target, start:]
                 for i in range(len(h)):
-                    line[i] = line[i] / (1 - h[i]) if 1 - h[i] > LEAST_SPARE else np.nan
+                    line[i] = line[i] / (1 - h[i]) if 1 - h[i] > LEVERAGE_MARGIN else np.nan
 
 
 class ClassRows(NamedTuple):
@@ -80,40 +87,39 @@ class ClassRows(NamedTuple):
     own_weights: Floats  # of each row's class
     divisors: Floats  # of the pooled scatter
     log_priors: Floats  # (classes, rows)
-    least_spare: float = LEAST_SPARE
+    margin: float = LEVERAGE_MARGIN
 
 
 @Kernel
 def leave_out_classes(
-    moves: Moves, leverage: Floats, rows: ClassRows, gaps: Floats, scores: Floats
+    updates: Updates, leverage: Floats, rows: ClassRows, gaps: Floats, scores: Floats
 ) -> None:
-    """Turn `scores` (m, classes, rows) from the indicators' vectors into held-out class scores.
+    """Overwrite `scores` (m, classes, rows), the indicators' residuals, with held-out scores.
 
     Products are in the metric W⁻¹, and `gaps` are the squared distances between the class means
     before the moves. Take a row of weight w and leverage h, in a class of weight N, and let e be
-    the row less its class mean. Then e·e = h / w − 1 / N, and indicator c's vector is 1 / N or 0,
-    less e·μ_c. Leaving the row out takes a multiple of eeᵀ from W, which adds w (u·e)² / (1 − h) to
-    the squared length of any u, and moves the row's class mean N / (N − w) times as far away.
-    Writes NaN for a lone row.
+    the row less its class mean. Then e·e = h / w − 1 / N, and indicator c's residual is 1 / N or
+    0, less e·μ_c. Leaving the row out takes a multiple of eeᵀ from W, which adds w (u·e)² / (1 − h)
+    to the squared length of any u, and moves the row's class mean N / (N − w) times as far away.
+    Where 1 − h is below rows.margin, the scores are NaN.
     """
-    count, width = moves.columns.shape
+    count, width = updates.columns.shape
     for move in prange(count):
-        work, moved = np.empty((width + 4, ROWS)), np.empty(gaps.shape)
-        _move_gaps(gaps, moves.factors[move, 0], moved)
-        for start in range(0, len(leverage), ROWS):
+        work, moved = np.empty((width + 4, CHUNK)), np.empty(gaps.shape)
+        _move_gaps(gaps, updates.slopes[move, 0], updates.inverses[move, 0], moved)
+        for start in range(0, len(leverage), CHUNK):
             h = work[-1, : len(leverage) - start]
-            _leverage_after(moves, signed(move), start, leverage, rows.weights, work, h)
+            _leverage_after(updates, signed(move), start, leverage, rows.weights, work, h)
             _class_scores(rows, start, h, moved, work, scores[move])
 
 
 @helper
-def _move_gaps(gaps: Floats, factors: Floats, out: Floats) -> None:
-    width = len(factors)
+def _move_gaps(gaps: Floats, slopes: Floats, inverses: Floats, out: Floats) -> None:
     for c in range(len(gaps)):
         for other in range(len(gaps)):
             out[c, other] = gaps[c, other]
-            for q in range(width):
-                gap, inverse = factors[q, width + c] - factors[q, width + other], factors[q, -1]
+            for q in range(len(slopes)):
+                gap, inverse = slopes[q, c] - slopes[q, other], inverses[q]
                 out[c, other] += gap * (gap / inverse) if inverse != 0 else 0.0
 
 
@@ -127,7 +133,7 @@ def _class_scores(
         own[i] = scores[unsigned(codes[i]), unsigned(start + i)] - 1 / total[i]
     for i in range(len(h)):
         length[i] = h[i] / w[i] - 1 / total[i]
-        gain[i] = w[i] / (1 - h[i]) if 1 - h[i] > rows.least_spare else np.nan
+        gain[i] = w[i] / (1 - h[i]) if 1 - h[i] > rows.margin else np.nan
     for c in range(len(scores)):
         line, log_priors, apart = scores[c, start:], rows.log_priors[c, start:], gaps[c]
         for i in range(len(h)):

@@ -1,0 +1,119 @@
+"""NumPy arrays and memory maps, of any real dtype and layout, read in place."""
+
+from operator import add
+
+import numpy as np
+
+from fastdimred._data import memory
+from fastdimred._data.buffers import zeros
+from fastdimred._data.matrix import Block, Products, Request
+from fastdimred._data.storage import dense_products, portable
+from fastdimred._data.storage.host import HostBlock
+from fastdimred._kernels.threads import in_threads, thread_count
+from fastdimred._types import Array, Floats, Indices
+
+SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
+CACHED_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
+ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
+UNCOPIED_VALUES = 2**28  # of a block that is multiplied in place, between Ctrl-C's turns
+LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
+
+
+class Dense(HostBlock):
+    kind = "a NumPy array"
+
+    def _block_rows(self) -> int:
+        d = max(self.shape[1], 1)
+        most = memory.batch_values(16 * CACHED_VALUES * thread_count()) // thread_count() // d
+        return min(max(CACHED_VALUES // d, LEAST_BLOCK), most)
+
+    def take(self, columns: Indices) -> HostBlock:
+        memory.require(self.values.itemsize * self.shape[0] * len(columns))
+        return self._like(memory.track(self.values[:, columns]))
+
+    def take_rows(self, rows: Indices | slice) -> HostBlock:
+        if isinstance(rows, slice):
+            return self._like(self.values[rows])
+        memory.require(self.values.itemsize * self.shape[1] * len(rows))
+        return self._like(memory.track(self.values[rows]))
+
+    def rows(self, rows: Indices) -> Floats:
+        return self.values[rows].astype(np.float64, copy=False)
+
+    def read(self, columns: Indices) -> Floats:
+        return np.ascontiguousarray(self.values.T[columns], dtype=np.float64)
+
+    def centred(self, shift: Floats) -> Floats:
+        return np.subtract(self.values, shift, dtype=np.float64, casting="unsafe")
+
+    def faults(self) -> Array:
+        def total(block: Block, _: None = None) -> float:
+            return float(np.einsum("ij->", block.native()))  # twice as fast as `sum`
+
+        if self.values.dtype.kind == "f":
+            alone = self.values.size <= ONE_THREAD_VALUES
+            found = total(self) if alone else self.reduce_rows(total, add, lambda *_: None)
+            if not np.isfinite(found):
+                return super().faults()
+        return np.zeros((2, self.shape[1]), bool)
+
+    def times(self, shift: Floats, right: Floats) -> Floats:
+        return self._as_float(shift) @ right
+
+    def for_product(self, width: int) -> "Dense":
+        suits = self.values.size > SMALL_VALUES and dense_products.suits_projection(
+            self.values, width
+        )
+        return _Uncopied(self.values, width) if suits else self
+
+    def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
+        centred = self._as_float(shift)
+        forth = right.T @ centred.T  # BLAS packs X faster this way round
+        return ((forth if weights is None else forth * weights) @ centred).T
+
+    def _as_float(self, shift: Floats) -> Floats:
+        """X − shift, to be read only: it is X itself where that will do."""
+        return self.centred(shift) if shift.any() else self.values.astype(np.float64, copy=False)
+
+    def gram(self, shift: Floats, scale: Floats) -> Floats:
+        n, d = self.shape
+        step = max(memory.batch_values(max(CACHED_VALUES, 2 * LEAST_BLOCK * n)) // n, 1)
+
+        def share(blocks: list[slice]) -> Floats:
+            total = zeros((n, n))
+            for block in blocks:
+                part = Dense(self.values[:, block]).centred(shift[block])
+                part *= scale[block]
+                total += part @ part.T
+            return total
+
+        blocks = [slice(at, at + step) for at in range(0, d, step)]
+        return sum(
+            in_threads(share, blocks, memory.for_caches() / (8 * n * (2 * n + step))), np.zeros(())
+        )
+
+    def products(self, request: Request) -> Products:
+        if self.values.size <= SMALL_VALUES or not dense_products.is_readable(self.values):
+            return portable.products(self, request, 16 * CACHED_VALUES)
+        if dense_products.suits_bytes(self.values, request):
+            return dense_products.byte_products(self.values, request)
+        return dense_products.products(self.values, request)
+
+
+class _Uncopied(Dense):
+    """Multiplied in place, so that only the product's `width` limits the size of a block."""
+
+    def __init__(self, values: Array, width: int = 1) -> None:
+        super().__init__(values)
+        self._width = width
+
+    def _block_rows(self) -> int:
+        return min(CACHED_VALUES // self._width, max(UNCOPIED_VALUES // self.shape[1], LEAST_BLOCK))
+
+    def faults(self) -> Array:
+        return Dense(self.values).faults()
+
+    def times(self, shift: Floats, right: Floats) -> Floats:
+        if not dense_products.suits_projection(self.values, right.shape[1]):  # the last few rows
+            return super().times(shift, right)
+        return dense_products.project(self.values, shift, right)

@@ -1,0 +1,1 @@
+"""Summaries of X by row group: moments, cross-products and triangular factors."""

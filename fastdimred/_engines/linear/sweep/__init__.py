@@ -1,0 +1,1 @@
+"""The sweep operator on cross-products: add or remove a column without refitting."""

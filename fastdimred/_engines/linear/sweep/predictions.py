@@ -1,0 +1,129 @@
+"""What a factorised model would predict for the validation rows, after each of some moves."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._engines.linear.sweep.kernels import CHUNK
+from fastdimred._engines.linear.sweep.lookahead import Outcomes
+from fastdimred._engines.linear.sweep.tableau import Tableau
+from fastdimred._engines.predicting import leader
+from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed
+from fastdimred._types import Array, Floats, Indices
+
+SHARING_MOVES = 8  # of one task, which go through each chunk of rows together
+
+
+class Updates(NamedTuple):
+    """How m moves would change the validation residuals."""
+
+    residuals: Floats  # (columns, rows), before the moves
+    bounds: Indices  # of each split's rows
+    columns: Indices  # (m, w), as positions in `residuals`
+    multipliers: Floats  # these three are the moves' `Eliminations`
+    slopes: Floats
+    inverses: Floats
+
+
+def try_updates(tableau: Tableau, moves: Indices) -> tuple[Updates, Outcomes]:
+    outcomes, steps = tableau.try_moves(moves, keep_steps=True)
+    residuals, positions = tableau.residuals.of(moves)
+    return Updates(residuals, tableau.residuals.bounds, positions, *steps), outcomes
+
+
+@helper
+def eliminate(updates: Updates, move: int, s: int, start: int, stop: int, out: Floats) -> None:
+    """Overwrite `out` (w, rows) with z[q] = residuals of the move's column q − Σ f[q, r] · z[r]."""
+    for q in range(updates.columns.shape[1]):
+        z, residuals = out[q], updates.residuals[updates.columns[move, q], start:stop]
+        for i in range(len(residuals)):
+            z[i] = residuals[i]
+        for r in range(q):
+            f, earlier = updates.multipliers[move, s, q, r], out[r]
+            for i in range(len(residuals)):
+                z[i] -= f * earlier[i]
+
+
+class _Outputs(NamedTuple):
+    """Output c is before[c] + bias[move, s, c] + Σ weights[move, s, q, c] · z[q]."""
+
+    before: Floats
+    bias: Floats
+    weights: Floats
+
+
+def outputs(
+    updates: Updates,
+    before: Floats,
+    gain: Floats | float,
+    bias: Floats | float,
+    tie: Floats | None = None,
+) -> Array:
+    """`before` (targets, rows) + `bias` + `gain` (splits, 1, 1) × the targets' change in residuals.
+
+    That is (m, targets, rows). Given each move's `tie`, it is the label of the greatest instead.
+    """
+    (count, width), n_values = updates.columns.shape, len(updates.columns) * (tie is None)
+    biases = np.empty((count, len(updates.bounds) - 1, len(before)))
+    biases[:] = bias
+    terms = _Outputs(before, biases, -gain * updates.slopes)
+    values = np.empty((n_values, *before.shape))
+    labels = np.empty((count - n_values, before.shape[1]), np.int32)
+    ties = np.empty(0) if tie is None else tie
+    _outputs(updates, terms, ties, values, labels, work=count * before.size * width)
+    return values if tie is None else labels
+
+
+@Kernel
+def _outputs(updates: Updates, terms: _Outputs, tie: Floats, values: Floats, labels: Array) -> None:
+    """Overwrite `values` (m, outputs, rows) with the outputs, or else `labels` (m, rows)."""
+    count, width = updates.columns.shape
+    for task in prange((count + SHARING_MOVES - 1) // SHARING_MOVES):
+        scratch = np.zeros((width + 2, CHUNK))
+        _task_outputs(updates, terms, tie, signed(task) * SHARING_MOVES, scratch, values, labels)
+
+
+@helper
+def _task_outputs(
+    updates: Updates, terms: _Outputs, tie: Floats, first: int, scratch: Floats, values: Floats,
+    labels: Array,
+) -> None:  # fmt: skip
+    width, bounds, best, partial_sum = (
+        updates.columns.shape[1],
+        updates.bounds,
+        scratch[-1],
+        scratch[-2],
+    )
+    for s in range(len(bounds) - 1):
+        for start in range(bounds[s], bounds[s + 1], CHUNK):
+            stop = min(start + CHUNK, bounds[s + 1])
+            for move in range(first, min(first + SHARING_MOVES, len(terms.bias))):
+                if width == 1:  # the usual case, which needs no copy
+                    z = updates.residuals[updates.columns[move, 0], start:stop]
+                else:
+                    eliminate(updates, move, s, start, stop, scratch)
+                    z = scratch[0, : stop - start]
+                for c in range(len(terms.before)):
+                    base, weights = terms.before[c, start:stop], terms.weights[move, s, :, c]
+                    for q in range(1, width):
+                        for i in range(len(z)):
+                            partial_sum[i] = base[i] + weights[q] * scratch[q, i]
+                        base = partial_sum
+                    bias, weight = terms.bias[move, s, c], weights[0] if width else 0.0
+                    if len(labels):
+                        _compare(
+                            base, bias, weight, z, c, tie[move], best, labels[move, start:stop]
+                        )
+                    else:
+                        out = values[move, c, start:stop]
+                        for i in range(len(z)):
+                            out[i] = base[i] + bias + weight * z[i]
+
+
+@inlined
+def _compare(
+    base: Floats, bias: float, weight: float, z: Floats, c: int, tie: float, best: Floats,
+    labels: Array,
+) -> None:  # fmt: skip
+    for i in range(len(z)):
+        best[i], labels[i] = leader(base[i] + bias + weight * z[i], c, tie, best[i], labels[i])

@@ -1,0 +1,202 @@
+"""The swept cross-products of one subset, in every split at once."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from fastdimred._data import memory
+from fastdimred._engines.linear.sweep import kernels, lookahead
+from fastdimred._engines.linear.sweep.history import History
+from fastdimred._engines.linear.sweep.initial import InitialProducts
+from fastdimred._engines.linear.sweep.kernels import (
+    ALIASED,
+    ALWAYS_ALIASED,
+    FREE,
+    RECOMPUTED,
+    SWEPT,
+    Log,
+    State,
+)
+from fastdimred._engines.linear.sweep.lookahead import Eliminations, Entries, Outcomes
+from fastdimred._engines.linear.sweep.residuals import Residuals
+from fastdimred._tolerances import DEPENDENCE
+from fastdimred._types import Array, Floats, Indices, Mask
+
+WHOLE_WIDTH = 256  # up to here, whole matrices cost less than keeping track of feature groups
+
+
+class Tableau(History):
+    """Sweeps columns, and tells what sweeps would do. Only it writes to its state."""
+
+    def __init__(
+        self, initial: InitialProducts, feature_groups: Sequence[Indices], capacity: int
+    ) -> None:
+        super().__init__(initial, capacity, not feature_groups and initial.features is None)
+        self.initial, self.design, self._feature_groups = initial, initial.design, feature_groups
+        self.view = State(*map(_read_only, self._state))  # for kernels that only look
+        self.status = self.view.status[:, : self.design.n_features]  # (splits, d)
+        self._within: _GroupEntries | None = None
+        if self.design.residuals:
+            self.residuals = Residuals(initial)
+
+    def sweep(self, columns: Indices, adding: bool) -> int:
+        """Sweep the columns in turn, until one is too imprecise or the log can grow no more.
+
+        Returns how many were swept.
+        """
+        return self._sweep(
+            columns, adding, self._sweep_residuals if self.design.residuals else None
+        )
+
+    def _sweep_residuals(self, t: int) -> None:
+        self.residuals.sweep(*self._logged(t))
+
+    # The current model.
+
+    def rank(self) -> int:
+        """The number of independent features in the first split."""
+        return int(np.count_nonzero(self.status[0] == SWEPT))
+
+    def errors(self) -> Floats:
+        """(splits, targets, 1): what `Outcomes.errors` would be for no move."""
+        targets = self._state.targets
+        return self.view.diagonal[:, -1, targets[0] : targets[-1] + 1, None]
+
+    def diagonal(self, columns: Indices | slice) -> Floats:
+        """(splits, columns), of A."""
+        return self.view.diagonal[:, 0, columns]
+
+    def magnitude(self, columns: Indices) -> Floats:
+        """(splits, columns): the size of the terms that made the diagonal of A."""
+        return self.view.magnitude[:, 0, columns]
+
+    def among_targets(self) -> Floats:
+        """(splits, targets, targets), of A."""
+        targets = self._state.targets
+        entries = self._state.target_rows[:, :, 0][..., targets].swapaxes(0, 1)
+        entries[:, range(len(targets)), range(len(targets))] = self.diagonal(targets)
+        return entries
+
+    # Precision and aliasing.
+
+    def imprecise(self, columns: Indices) -> Mask | None:
+        """(splits, columns): where too few digits are left; None if that is nowhere."""
+        state, out = self._state, np.empty((len(self.status), len(columns)), bool)
+        return (
+            out if kernels.find_imprecise(state.diagonal, state.magnitude, columns, out) else None
+        )
+
+    def replace_errors(self, fresh: State) -> None:
+        """Take the targets' diagonal entries from a state of just those columns."""
+        state = self._state
+        state.diagonal[..., state.targets] = fresh.diagonal
+        state.magnitude[..., state.targets] = fresh.magnitude
+
+    def replace_columns(self, columns: Indices, fresh: State, where: Mask) -> None:
+        """Take unswept columns from a state of just those, `where` (splits, columns) says."""
+        state, (splits, at) = self._state, where.nonzero()
+        state.diagonal[splits, :, columns[at]] = fresh.diagonal[splits, :, at]
+        state.magnitude[splits, :, columns[at]] = fresh.magnitude[splits, :, at]
+        state.target_rows[:, splits, :, columns[at]] = fresh.target_rows[:, splits, :, at]
+        aliased = fresh.status[splits, at] == ALIASED
+        state.status[splits, columns[at]] = np.where(aliased, ALIASED, RECOMPUTED)
+
+    def mark_always_aliased(self, columns: Indices | slice, where: Mask) -> None:
+        status = self._state.status[:, : self.design.n_features]
+        own = status[:, columns]
+        status[:, columns] = np.where(where & (own != SWEPT), ALWAYS_ALIASED, own)
+
+    def release_aliases(self) -> Mask:
+        """Free the aliased columns that depended on the one just removed. Returns them, (d,)."""
+        (_, row, inverse), state = self._logged(self.length - 1), self._state
+        freed = (state.status == ALIASED) & _depends(row, inverse, state.magnitude[:, 0])
+        state.status[freed] = FREE
+        return np.asarray(freed[:, : self.design.n_features].any(axis=0))
+
+    def spanning(self, aliased: Indices) -> Mask:
+        """(D,): the swept columns on which any of these aliased ones depends."""
+        status, magnitude = self._state.status, self.magnitude(aliased).T[:, :, None]
+        with np.errstate(all="ignore"):
+            found = _depends(self.rows(aliased)[:, :, 0], 1 / self.diagonal(slice(None)), magnitude)
+        found &= (status[:, aliased] == ALIASED).T[:, :, None] & (status == SWEPT)
+        return np.asarray(found.any(axis=(0, 1)))
+
+    # What moves would do.
+
+    def try_columns(self) -> Outcomes:
+        """Of each of the D columns alone."""
+        out = self._new_outcomes(self.design.width, 1)
+        lookahead.try_columns(self._state, out, work=2 * self._state.target_rows.size)
+        return out
+
+    def try_moves(self, moves: Indices, keep_steps: bool = False) -> tuple[Outcomes, Eliminations]:
+        (count, width), n_targets = moves.shape, len(self._state.targets)
+        out, shape = self._new_outcomes(count, width), (count * keep_steps, len(self.status), width)
+        steps = Eliminations(
+            np.empty((*shape, width)), np.empty((*shape, n_targets)), np.empty(shape)
+        )
+        work = out.errors.size * (width + 4) ** 2
+        lookahead.try_moves(self._state, self._entries(moves), moves, out, steps, work=work)
+        return out, steps
+
+    def _new_outcomes(self, count: int, width: int) -> Outcomes:
+        errors = np.empty((len(self.status), len(self._state.targets), count))
+        return Outcomes(errors, np.zeros(count, bool), np.zeros((count, width), bool))
+
+    def _entries(self, moves: Indices) -> Entries:
+        """Whatever holds the entries between the columns of each move."""
+        width = self.design.width
+        if moves.shape[1] < 2:  # there are none
+            return Entries(self._state.diagonal, self._state.targets, self._state.targets)
+        if self._whole is None and self._feature_groups and width > WHOLE_WIDTH:
+            self._within = self._within or _GroupEntries(self.initial, self._feature_groups)
+            if self._within.covers(moves):
+                return self._within.after(self._log, self.length)
+        flat = self._flush().reshape(*self._shape[:2], -1)
+        return Entries(flat, np.arange(width) * width, np.arange(width))
+
+
+def _read_only(array: Array) -> Array:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _depends(entry: Floats, inverse_pivot: Floats, magnitude: Floats) -> Mask:
+    return np.abs(entry * (entry * inverse_pivot)) > DEPENDENCE * magnitude
+
+
+class _GroupEntries:
+    """The entries between the columns of each feature group, so that groups need nothing D × D."""
+
+    def __init__(self, initial: InitialProducts, groups: Sequence[Indices]) -> None:
+        sizes, width = np.array([len(group) for group in groups]), initial.design.width
+        members, ends, own_size = np.concatenate(groups), sizes.cumsum(), sizes.repeat(sizes)
+        self._label = -1 - np.arange(width)
+        self._label[members] = np.arange(len(groups)).repeat(sizes)
+        start, position = np.zeros((2, width), np.intp)
+        start[members] = own_size.cumsum() - own_size
+        position[members] = np.arange(len(members)) - (ends - sizes).repeat(sizes)
+        size = 8 * own_size.sum() * (3 + initial.mix[..., 0].size)
+        memory.require(2 * size, "The products within these groups", "Use smaller groups")
+        memory.track(self, size)
+        self._first = members.repeat(own_size)
+        self._second = np.concatenate([np.tile(group, len(group)) for group in groups])
+        parts, cuts = [], np.unique(ends // 64, return_index=True)[1]  # some 64 columns at once
+        for first, last in pairwise([*cuts, len(groups)]):
+            columns = np.concatenate(groups[first:last])
+            together = self._label[columns, None] == self._label[columns]
+            parts.append(initial.among(columns)[:, :, together])
+        values = np.ascontiguousarray(np.concatenate(parts, axis=2))
+        self._entries, self._length = Entries(values, start, position), 0
+
+    def covers(self, moves: Indices) -> bool:
+        return bool((self._label[moves] == self._label[moves[:, :1]]).all())
+
+    def after(self, log: Log, length: int) -> Entries:
+        values = self._entries.values
+        for t in range(self._length, length):
+            kernels.sweep_entries(log, t, self._first, self._second, values, work=8 * values.size)
+        self._length = length
+        return self._entries

@@ -1,0 +1,1 @@
+"""Models that depend on the training rows only through each class's moments."""

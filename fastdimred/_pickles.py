@@ -1,0 +1,60 @@
+"""The stored format: what a pickle holds, and how those of earlier releases are read.
+
+A pickle holds a dict of plain values, public types and a format number. Private named tuples are
+stored as dicts of their fields, so that they can move, and gain or lose fields by a migration.
+"""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+State = dict[str, Any]
+FORMAT = 2
+
+
+def _from_format_1(state: State) -> None:
+    """Releases 0.1.0 and 0.2.0 stored positional tuples, and no format number."""
+    if "_moments" in state and len(state["_moments"]) == 6:  # PCA's began with the number of rows
+        state["_n_rows"], *state["_moments"] = state["_moments"]
+    for name, fields in [
+        ("_centre", ["shift", "rest"]),
+        ("_decision", ["slopes", "bias"]),
+        ("_moments", ["weights", "origin", "offsets", "squares", "scatter"]),
+    ]:
+        if name in state:
+            state[name] = dict(zip(fields, state[name], strict=True))
+    if state.keys() == {"start", "moves", "feature_names"}:  # a Path
+        fields = ["added", "removed", "score", "fold_scores"]
+        state["moves"] = [dict(zip(fields, move, strict=True)) for move in state["moves"]]
+
+
+# Each changes a state in place, from its format to the next.
+MIGRATIONS: dict[int, Callable[[State], None]] = {1: _from_format_1}
+
+
+class Stored:
+    """A base for every public type that users may pickle."""
+
+    _records: ClassVar[dict[str, Any]] = {}  # attribute → its named tuple, or that of its items
+
+    def __getstate__(self) -> State:
+        state: State = vars(self) | {"_format": FORMAT}
+        for name in state.keys() & self._records:
+            value = state[name]
+            is_list = isinstance(value, list)
+            state[name] = [item._asdict() for item in value] if is_list else value._asdict()
+        return state
+
+    def __setstate__(self, state: State) -> None:
+        version = state.pop("_format", 1)
+        if version > FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in format {version} by a later fastdimred, "
+                f"and this one reads up to format {FORMAT}. Upgrade fastdimred."
+            )
+        for step in range(version, FORMAT):
+            MIGRATIONS[step](state)
+        for name in state.keys() & self._records:
+            value, record = state[name], self._records[name]
+            is_list = isinstance(value, list)
+            state[name] = [record(**item) for item in value] if is_list else record(**value)
+        vars(self).update(state)

@@ -1,0 +1,105 @@
+"""The compiled regression metrics. Each scores m candidates at once, and gives (m, folds).
+
+As in scikit-learn, each target is scored alone, and the targets count equally.
+"""
+
+import numpy as np
+
+from fastdimred._kernels.jit import Kernel, prange, reduction
+from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.validation import HeldOut
+from fastdimred._types import Floats, Indices
+
+
+class SquaredError:
+    """A fold's score is perfect − the mean over targets of scale · max(error, floor)."""
+
+    needs, perfect, two_classes_only = Needs.SQUARED_ERRORS, 0.0, False
+
+    def __init__(self, held_out: HeldOut) -> None:
+        self.held_out, self.truth = held_out, held_out.target.columns[:, held_out.rows]
+        weights = held_out.fold_weights[:, None, None]
+        self.floor = held_out.target.exact_fit_error[:, None] * weights  # (folds, targets, 1)
+        self.scale = np.broadcast_to(1 / weights, self.floor.shape)
+        self.is_linear = not held_out.pooled  # in each split's error
+
+    def __call__(self, residuals: Floats, tie: Floats) -> Floats:
+        """From `residuals` (m, targets, rows)."""
+        weights, bounds = self.held_out.weights, self.held_out.fold_bounds
+        errors = np.empty((len(self.floor), *residuals.shape[1::-1]))
+        squared = self.needs is Needs.SQUARED_ERRORS
+        _errors(residuals, weights, bounds, squared, errors, work=residuals.size)
+        return self.from_errors(errors)
+
+    def from_errors(self, errors: Floats) -> Floats:
+        """From each split's weighted sum of errors (splits, targets, m)."""
+        losses = self.losses(errors.sum(axis=0, keepdims=True) if self.held_out.pooled else errors)
+        return self.perfect - np.add.reduce(losses, axis=1).T / losses.shape[1]
+
+    def losses(self, errors: Floats) -> Floats:
+        return np.maximum(errors, self.floor) * self.scale
+
+    def mean_from_errors(self, errors: Floats) -> Floats:
+        """(m,): the mean over folds. Overwrites `errors`."""
+        if not self.is_linear:
+            return self.from_errors(errors).mean(axis=1)
+        flat = np.maximum(errors, self.floor, out=errors).reshape(self.floor.size, -1)
+        return self.perfect - self.scale.ravel() / len(flat) @ flat
+
+
+class RootSquaredError(SquaredError):
+    def __init__(self, held_out: HeldOut) -> None:
+        super().__init__(held_out)
+        self.is_linear = False
+
+    def losses(self, errors: Floats) -> Floats:
+        return np.sqrt(super().losses(errors))
+
+
+class AbsoluteError(SquaredError):
+    needs = Needs.RESIDUALS
+
+    def losses(self, errors: Floats) -> Floats:
+        return errors * self.scale
+
+
+class R2(SquaredError):
+    perfect = 1.0
+
+    def __init__(self, held_out: HeldOut) -> None:
+        super().__init__(held_out)
+        sizes, weights = held_out.fold_sizes, held_out.weights
+        # Measured from each fold's first value, so that a constant fold has no spread at all.
+        spread = self.truth - self.truth[:, held_out.fold_bounds[:-1]].repeat(sizes, axis=1)
+        means = held_out.sum_by_fold(spread * weights) / held_out.fold_weights
+        spread -= means.repeat(sizes, axis=1)
+        variation = held_out.sum_by_fold(spread**2 * weights).T[:, :, None]
+        self._constant, self._any_constant = variation == 0, not variation.all()
+        self.scale = 1 / np.where(self._constant, np.inf, variation)
+        self.is_linear = self.is_linear and not self._any_constant
+
+    def losses(self, errors: Floats) -> Floats:
+        if self._any_constant:  # R² of a constant is 1 for a perfect fit, and otherwise 0
+            return np.where(self._constant, errors > self.floor, super().losses(errors))
+        return super().losses(errors)
+
+
+@reduction
+def _weighted_error(residuals: Floats, weights: Floats, squared: bool) -> float:
+    total = 0.0
+    for i in range(len(residuals)):
+        total += weights[i] * (residuals[i] * residuals[i] if squared else abs(residuals[i]))
+    return total
+
+
+@Kernel
+def _errors(
+    residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats
+) -> None:
+    """Overwrite `out` (folds, targets, m) with Σ w·e² or Σ w·|e|, for e (m, targets, rows)."""
+    for move in prange(len(residuals)):
+        for target in range(residuals.shape[1]):
+            for fold in range(len(bounds) - 1):
+                start, stop = bounds[fold], bounds[fold + 1]
+                line = residuals[move, target, start:stop]
+                out[fold, target, move] = _weighted_error(line, weights[start:stop], squared)

@@ -1,0 +1,59 @@
+"""What is known about each row beside X: y, its weight, and its group."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from fastdimred._data import memory
+from fastdimred._data.rows import Split, encode
+from fastdimred._tolerances import OFFSET_ROUNDING, SPREAD_ROUNDING
+from fastdimred._types import Array, Floats, Indices
+
+
+@dataclass(frozen=True)
+class Target:
+    y: Any  # an array, or None for an unsupervised estimator
+    weights: Floats | None = None
+    groups: Array | None = None  # rows of one group stay on one side of a split
+    routed: dict[str, dict[str, Any]] | None = None  # metadata for "fit" and "score"
+
+    @cached_property
+    def columns(self) -> Floats:
+        """A numeric y as (targets, n)."""
+        return np.ascontiguousarray(self.y.reshape(len(self.y), -1).T, dtype=np.float64)
+
+    @cached_property
+    def exact_fit_error(self) -> Floats:
+        """(targets,): the mean squared error that rounding alone leaves."""
+        low, high = self.columns.min(axis=1), self.columns.max(axis=1)
+        offset = np.maximum(high, -low)
+        return (SPREAD_ROUNDING * (high - low)) ** 2 + (OFFSET_ROUNDING * offset) ** 2
+
+    @cached_property
+    def _encoded(self) -> tuple[Array, Indices]:
+        return encode(self.y)
+
+    @property
+    def classes(self) -> Array:
+        return self._encoded[0]
+
+    @property
+    def codes(self) -> Indices:
+        """Each row's position in `classes`."""
+        return self._encoded[1]
+
+    def indicators(self) -> Floats:
+        """(classes, n): 1 where the row is of the class, and otherwise 0."""
+        memory.require(24.0 * len(self.classes) * len(self.y))  # callers make two more like it
+        return memory.track((np.arange(len(self.classes))[:, None] == self.codes).astype(float))
+
+    def weights_of(self, rows: Indices) -> Floats:
+        return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def class_weights(self, splits: Sequence[Split]) -> Floats:
+        """(splits, classes): the weight of each class among the training rows."""
+        count = len(self.classes)
+        return np.array([np.bincount(self.codes[r], self.weights_of(r), count) for r, _ in splits])

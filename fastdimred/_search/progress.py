@@ -1,0 +1,32 @@
+"""A progress bar that appears by itself when a fit takes long and somebody is watching."""
+
+import sys
+
+from tqdm import tqdm
+
+DELAY = 2.0  # seconds
+
+
+class Progress:
+    """Counts candidates. Where their total is unknown, the bar ends at the current move's last."""
+
+    def __init__(self, mode: bool | str, label: str) -> None:
+        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        hidden, delay = (not watched, DELAY) if mode == "auto" else (not mode, 0)
+        self._knows_total = False
+        self._bar = tqdm(
+            desc=label, unit=" candidates", unit_scale=True, miniters=0, leave=False,
+            disable=hidden, delay=delay,
+        )  # fmt: skip
+        self.scored, self.close = self._bar.update, self._bar.close
+
+    def set_total(self, total: int | None) -> None:
+        self._bar.total, self._knows_total = total, total is not None
+
+    def begin_move(self, n_candidates: int) -> None:
+        if not self._knows_total:
+            self._bar.total = self._bar.n + n_candidates
+
+    def end_move(self, size: int, score: float) -> None:
+        self._bar.set_postfix_str(f"size {size}, score {score:.4g}", refresh=False)
+        self._bar.update(0)
