@@ -42,7 +42,7 @@ def dataset():
     return load
 
 
-@pytest.fixture(params=["serial", "parallel"])
+@pytest.fixture(params=["serial", pytest.param("parallel", marks=pytest.mark.slow)])
 def twin(request, monkeypatch):
     """Run a test through each of a kernel's two compilations, however small its data."""
     parallel = request.param == "parallel"

@@ -1,7 +1,7 @@
 """What a search may ask of a model and of its engines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
@@ -79,7 +79,9 @@ class Moves:
         staying = np.broadcast_to(current, stays.shape)[stays].reshape(len(self), -1)
         return np.sort(np.hstack([staying, self.joining]))
 
-    def batches(self, size: int) -> Iterator["Moves"]:
+    def batches(self, size: int) -> Iterable["Moves"]:
+        if 0 < len(self.columns) <= size:
+            return [self]
         size = max(size, 1)
         return (self[start : start + size] for start in range(0, len(self), size))
 

@@ -11,8 +11,8 @@ class Progress:
     """Counts candidates. Where their total is unknown, the bar ends at the current move's last."""
 
     def __init__(self, mode: bool | str, label: str) -> None:
-        watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-        hidden, delay = (not watched, DELAY) if mode == "auto" else (not mode, 0)
+        interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+        hidden, delay = (not interactive, DELAY) if mode == "auto" else (not mode, 0)
         self._knows_total = False
         self._bar = tqdm(
             desc=label, unit=" candidates", unit_scale=True, miniters=0, leave=False,
@@ -28,5 +28,6 @@ class Progress:
             self._bar.total = self._bar.n + n_candidates
 
     def end_move(self, size: int, score: float) -> None:
-        self._bar.set_postfix_str(f"size {size}, score {score:.4g}", refresh=False)
-        self._bar.update(0)
+        if not self._bar.disable:
+            self._bar.set_postfix_str(f"size {size}, score {score:.4g}", refresh=False)
+            self._bar.update(0)

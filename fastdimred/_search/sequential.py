@@ -89,10 +89,8 @@ class Sequential:
         """The best move, if it beats every subset seen at that size. That cannot cycle."""
         size = state.size + (self.step if adding else -self.step)
         candidate = state.best(adding, self.step) if size in state.records else None
-        if candidate is None or state.would_undo(
-            candidate.units
-        ):  # only rounding could make that a gain
-            return None
+        if candidate is None or state.would_undo(candidate.units):
+            return None  # only rounding could make undoing a gain
         return candidate if state.would_set_record(size, candidate.score) else None
 
     def _both(self, state: SearchState) -> Iterator[Move]:

@@ -148,10 +148,10 @@ class SearchState:
 
     def _apply(self, units: Indices, chosen: Mask) -> tuple[tuple[int, ...], tuple[int, ...]]:
         """Flip the units in the engine and in `chosen`. Returns the columns added and removed."""
-        inside = chosen[units]
-        joining, leaving = self.space.columns(units[~inside]), self.space.columns(units[inside])
+        outside = ~(inside := chosen[units])
+        joining, leaving = self.space.columns(units[outside]), self.space.columns(units[inside])
         self.engine.apply(joining, leaving)
-        chosen[units] = ~inside
+        chosen[units] = outside
         return tuple(joining.tolist()), tuple(leaving.tolist())
 
     def features(self) -> tuple[int, ...]:

@@ -117,9 +117,7 @@ class _ErrorEngine(SweepEngine):
         outcomes, columns = tableau.try_columns(), moves.columns[:, 0]
         scores = self.from_outcomes(tableau, outcomes, moves.n_leaving).take(columns)
         errors, imprecise, active = outcomes
-        return Measurement(
-            scores, Outcomes(errors, imprecise.take(columns), active.take(columns, 0))
-        )
+        return Measurement(scores, Outcomes(errors, imprecise[columns], active.take(columns, 0)))
 
     def batch_size(self, width: int) -> int:
         design = self.factorisation.design

@@ -105,7 +105,7 @@ def _row_bits(queries: Queries) -> int:
 def _key(distance: float, t: int, mask: int) -> float:
     """The distance to 11 digits, with the training row in its last bits.
 
-    Keys sort by distance, and by row queries distances are equal but for rounding. The odd offset
+    Keys sort by distance, and by row where distances are equal but for rounding. The odd offset
     keeps round numbers away from the edges of a rounding interval.
     """
     bits = (np.float64(distance).view(np.int64) + mask // 7 * 3) & ~mask

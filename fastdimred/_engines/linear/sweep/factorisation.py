@@ -172,7 +172,8 @@ class Factorisation:
     def measure(self, moves: Moves, measure: Measure) -> tuple[Array, Mask]:
         """The values after each move, and whether every feature or group that joins has effect."""
         values, useful = self._measure(moves, measure)
-        useful[:, : moves.n_leaving] = True
+        if moves.n_leaving:
+            useful[:, : moves.n_leaving] = True
         if self._groups and moves.width > 1:
             labels = self._group_of[moves.columns]
             opens = np.ones(labels.shape, bool)  # where a group's columns begin

@@ -79,7 +79,7 @@ def _outputs(updates: Updates, terms: _Outputs, tie: Floats, values: Floats, lab
     """Overwrite `values` (m, outputs, rows) with the outputs, or else `labels` (m, rows)."""
     count, width = updates.columns.shape
     for task in prange((count + SHARING_MOVES - 1) // SHARING_MOVES):
-        scratch = np.zeros((width + 2, CHUNK))
+        scratch = np.empty((width + 3, CHUNK))
         _task_outputs(updates, terms, tie, signed(task) * SHARING_MOVES, scratch, values, labels)
 
 
@@ -88,12 +88,8 @@ def _task_outputs(
     updates: Updates, terms: _Outputs, tie: Floats, first: int, scratch: Floats, values: Floats,
     labels: Array,
 ) -> None:  # fmt: skip
-    width, bounds, best, partial_sum = (
-        updates.columns.shape[1],
-        updates.bounds,
-        scratch[-1],
-        scratch[-2],
-    )
+    width, bounds, n_outputs = updates.columns.shape[1], updates.bounds, len(terms.before)
+    best = scratch[-1]
     for s in range(len(bounds) - 1):
         for start in range(bounds[s], bounds[s + 1], CHUNK):
             stop = min(start + CHUNK, bounds[s + 1])
@@ -101,29 +97,40 @@ def _task_outputs(
                 if width == 1:  # the usual case, which needs no copy
                     z = updates.residuals[updates.columns[move, 0], start:stop]
                 else:
+                    scratch[0, :] = 0.0
                     eliminate(updates, move, s, start, stop, scratch)
                     z = scratch[0, : stop - start]
-                for c in range(len(terms.before)):
-                    base, weights = terms.before[c, start:stop], terms.weights[move, s, :, c]
-                    for q in range(1, width):
-                        for i in range(len(z)):
-                            partial_sum[i] = base[i] + weights[q] * scratch[q, i]
-                        base = partial_sum
-                    bias, weight = terms.bias[move, s, c], weights[0] if width else 0.0
-                    if len(labels):
-                        _compare(
-                            base, bias, weight, z, c, tie[move], best, labels[move, start:stop]
-                        )
-                    else:
+                for c in range(0, n_outputs, 2 if len(labels) else 1):
+                    base, bias, slope = _line(terms, move, s, c, start, stop, scratch, -2)
+                    if not len(labels):
                         out = values[move, c, start:stop]
                         for i in range(len(z)):
-                            out[i] = base[i] + bias + weight * z[i]
+                            out[i] = base[i] + bias + slope * z[i]
+                        continue
+                    # Two classes a pass halve the loads and stores of the leader.
+                    c2, chosen, margin = (
+                        min(c + 1, n_outputs - 1),
+                        labels[move, start:stop],
+                        tie[move],
+                    )
+                    base2, bias2, slope2 = _line(terms, move, s, c2, start, stop, scratch, -3)
+                    for i in range(len(z)):
+                        top, label = leader(
+                            base[i] + bias + slope * z[i], c, margin, best[i], chosen[i]
+                        )
+                        best[i], chosen[i] = leader(
+                            base2[i] + bias2 + slope2 * z[i], c2, margin, top, label
+                        )
 
 
 @inlined
-def _compare(
-    base: Floats, bias: float, weight: float, z: Floats, c: int, tie: float, best: Floats,
-    labels: Array,
-) -> None:  # fmt: skip
-    for i in range(len(z)):
-        best[i], labels[i] = leader(base[i] + bias + weight * z[i], c, tie, best[i], labels[i])
+def _line(
+    terms: _Outputs, move: int, s: int, c: int, start: int, stop: int, scratch: Floats, spare: int
+) -> tuple[Floats, float, float]:
+    """Output c as base + bias + slope · z[0]. The base may be written to `scratch[spare]`."""
+    base, weights = terms.before[c, start:stop], terms.weights[move, s, :, c]
+    for q in range(1, len(weights)):
+        for i in range(stop - start):
+            scratch[spare, i] = base[i] + weights[q] * scratch[q, i]
+        base = scratch[spare]
+    return base, terms.bias[move, s, c], weights[0] if len(weights) else 0.0
