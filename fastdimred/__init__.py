@@ -6,6 +6,9 @@ from fastdimred._api.pca import PCA
 from fastdimred._api.scatter import Scatter, scatter_matrices
 from fastdimred._api.sequential import SequentialFeatureSelector
 from fastdimred._api.stability import selection_stability
+from fastdimred._api.subset_classifier import SubsetClassifier
+from fastdimred._api.subset_regressor import SubsetRegressor
+from fastdimred._api.table import Table
 from fastdimred._search.results import Path, Step, Subsets
 
 __all__ = [
@@ -16,7 +19,10 @@ __all__ = [
     "Scatter",
     "SequentialFeatureSelector",
     "Step",
+    "SubsetClassifier",
+    "SubsetRegressor",
     "Subsets",
+    "Table",
     "scatter_matrices",
     "selection_stability",
 ]

@@ -22,6 +22,10 @@ def _from_format_1(state: State) -> None:
     ]:
         if name in state:
             state[name] = dict(zip(fields, state[name], strict=True))
+    if "plus_minus" in state:  # a sequential selector; a fitted one ranked by score
+        state["guide"] = "auto"
+        if "support_" in state:
+            state["guide_"] = "score"
     if state.keys() == {"start", "moves", "feature_names"}:  # a Path
         fields = ["added", "removed", "score", "fold_scores"]
         state["moves"] = [dict(zip(fields, move, strict=True)) for move in state["moves"]]

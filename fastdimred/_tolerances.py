@@ -31,6 +31,8 @@ RANK_TIE = 0.01  # of CLASS_TIE, between two rows' scores, which share most of t
 DISTANCE_TIE = 1e-8  # a neighbour this much beyond the k-th may still tie with it
 LAST_TIE_BREAK = 1e-6  # the weight of a score that only settles ties in the log loss
 SIGN_TIE = 1e-8  # entries of a component this close in size tie for setting its sign
+KEY_TIE = 1e-11  # rows whose standardised projections are this close are equal
+KEY_GRID = 1e-7  # a row's mean is rounded to this before it orders rows, so that rounding cannot
 
 # Cancellation: when a result is computed again by a more careful route.
 
@@ -56,12 +58,16 @@ FAINT_VARIANCE = 1e-8  # a direction with less may be only the rounding of a red
 NEGLIGIBLE = 1e-12  # a pivot, step or eigenvalue this far below its scale counts as zero
 NO_VARIANCE = 1e-26  # SPREAD_ROUNDING squared: a smaller share of the largest variance is rounding
 NO_VARIANCE_FLOAT32 = 1e-13  # the same for components in float32
+# The weakest ridge that is tried, for each unit of weight. It ranks as least squares does, and
+# leaves cross-products enough digits. A weaker one that a user asks for ranks as LEAST_RIDGE.
+WEAK_RIDGE, LEAST_RIDGE = 1e-5, 1e-9
 
 # Convergence.
 
 # Newton's method stops when the objective would fall by less than this share of the total weight,
 # for logits of size 1. The last step is still taken, so they are good to about 1e-8 of their size.
 NEWTON_TOLERANCE = 1e-13
+ROUGH_TOLERANCE = 1e-5  # the same, for fits that only compare penalties
 LEAST_LOGIT = 1e-7  # for smaller logits, that goal would be below the objective's own rounding
 # An eigenvector is accepted when its residual is this share of its value. The value's error
 # is about the square of that, and the vector's is that over the relative gap.

@@ -13,6 +13,8 @@ from fastdimred import (
     ExhaustiveFeatureSelector,
     LinearDiscriminantAnalysis,
     SequentialFeatureSelector,
+    SubsetClassifier,
+    SubsetRegressor,
 )
 from fastdimred._api.inputs import read_classes
 from fastdimred._api.options import require
@@ -70,10 +72,25 @@ def _curve(ax: Axes, folds: Mapping[int, Any], label: str, color: str) -> None:
 
 def scores(selector: Any, *, ax: Axes | None = None) -> Axes:
     """Score against size, ± one standard deviation over the folds, with the nested curve."""
-    _require_fitted(selector, SequentialFeatureSelector, ExhaustiveFeatureSelector)
+    _require_fitted(
+        selector,
+        SequentialFeatureSelector,
+        ExhaustiveFeatureSelector,
+        SubsetRegressor,
+        SubsetClassifier,
+    )
     ax, chosen, validated = _axes(ax), selector.n_features_to_select_, selector.criterion == "cv"
     if own := {size: folds for size, (_, folds) in selector.subsets_.score_by_size().items()}:
-        _curve(ax, own, "selection folds (optimistic)" if validated else "training rows", "C0")
+        ranks_itself = isinstance(selector, SubsetRegressor | SubsetClassifier) and validated
+        if not (ranks_itself and selector.scoring is None and hasattr(selector, "nested_scores_")):
+            _curve(
+                ax,
+                own,
+                "selection folds (optimistic)"
+                if validated and not ranks_itself
+                else "training rows",
+                "C0",
+            )
     if hasattr(selector, "nested_scores_"):
         _curve(ax, selector.nested_scores_, "nested validation", "C1")
     ax.axvline(chosen, color="0.3", linestyle=":", label=f"chosen size: {chosen}")

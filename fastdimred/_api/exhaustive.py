@@ -7,18 +7,18 @@ import numpy as np
 
 from fastdimred._api import options
 from fastdimred._api.options import Sizes
-from fastdimred._api.selector import Selector
+from fastdimred._api.wrapper import Wrapper
 from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.protocol import Model, Problem
 from fastdimred._search.exhaustive import Exhaustive
 from fastdimred._search.nested import Search
+from fastdimred._search.selection import Answer
 from fastdimred._search.space import Space
-from fastdimred._search.state import SearchState
 from fastdimred._types import is_count, is_number
 
 
 @dataclass(eq=False, repr=False)
-class ExhaustiveFeatureSelector(Selector):
+class ExhaustiveFeatureSelector(Wrapper):
     """Select the best of all subsets.
 
     Least-squares criteria use branch and bound, which proves the optimum without visiting most
@@ -92,13 +92,13 @@ class ExhaustiveFeatureSelector(Selector):
         overall = automatic and self.tol is None and criterion.chooses_size and self.n_best == 1
         search = Exhaustive(
             max(low, int(criterion.validates)), high, int(self.n_best), overall,
-            self.max_subsets or model.max_subsets, self.max_nodes, self.tol or 0,
+            self.max_subsets or model.max_subsets, self.max_nodes, self.tol,
         )  # fmt: skip
         if not model.can_bound(problem, space.count_columns(~space.excluded)):
             search.check_size(space.n_included, space.n_available - space.n_included)
         return search
 
-    def _publish(self, search: Search, state: SearchState, size: int | None) -> None:
-        super()._publish(search, state, size)
+    def _publish(self, search: Search, answer: Answer) -> None:
+        super()._publish(search, answer)
         assert isinstance(search, Exhaustive)
         self.best_subsets_ = {size: steps for size, steps in search.best_subsets.items() if size}

@@ -1,6 +1,7 @@
 """From data as users hold it to checked arrays, with errors that name the columns."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -66,6 +67,17 @@ def read_matrix(X: Any, name: str = "X") -> Storage:
 
 def _first_column(frame: Any) -> Array:
     return (frame.iloc[:, 0] if hasattr(frame, "iloc") else frame[:, 0]).to_numpy()
+
+
+def read_named(frame: Any, names: list[str]) -> Storage:
+    """Just these columns of a frame, in this order."""
+    counts = Counter(frame.columns)
+    if wrong := [j for j, name in enumerate(names) if counts[name] != 1]:
+        raise ValueError(
+            f"X needs exactly one of each column that the model uses, but not so for "
+            f"{describe_columns(wrong, names)}. The feature names should match those of the fit."
+        )
+    return read_matrix(frame[names])
 
 
 def remember_columns(estimator: Any, X: Any, matrix: Matrix, reset: bool) -> Any:

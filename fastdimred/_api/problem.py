@@ -21,6 +21,7 @@ from fastdimred._scoring.criterion import Criterion
 from fastdimred._scoring.scorers import Scorer, final_step
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import Validation
+from fastdimred._types import is_count
 
 # What any fit holds for each row and each column: y, weights, splitting; shifts, masks, scores.
 ROW_VALUES, COLUMN_VALUES = 6, 12
@@ -75,7 +76,7 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
 def build_problem(
     selector: Any, X: Matrix, y: Any, metadata: Metadata, X_val: Matrix | None, y_val: Any
 ) -> Problem:
-    estimator, n_rows = selector.estimator, X.shape[0]
+    estimator, n_rows = selector._estimator(), X.shape[0]
     criterion = criterion_of(selector) or Scorer(estimator, selector.scoring)
     read: Callable[..., Any] = inputs.read_numbers if criterion.regresses else inputs.read_vector
     read = inputs.read_labels if criterion.classifies else read
@@ -102,13 +103,14 @@ def build_problem(
     elif X_val is not None:
         pair = np.arange(n_rows), np.arange(n_rows, X.shape[0])
         validation = splits.from_pairs([pair], X.shape[0], weights)
+        validation.n_set_aside = X_val.shape[0]
     else:
         shown = X.native() if X.readable else np.broadcast_to(np.nan, X.shape)
         validation = splits.draw(selector.cv, shown, target, has_classes, **metadata.split)
     if isinstance(criterion, Scorer) and criterion.needs_varied_y:
         validation = splits.pool_if_constant(validation, y)
-    plain = X_val is None and groups is None and weights is None
-    validation.independent_rows = plain and splits.ignores_order(selector.cv)
+    if X_val is None and (selector.cv is None or is_count(selector.cv)):
+        validation.n_folds = int(selector.cv or 5)
 
     if has_classes:
         inputs.check_several_classes(target.classes)

@@ -1,4 +1,4 @@
-"""What the two selectors share: the course of a fit, and scikit-learn's contract."""
+"""What all that select share: the course of a fit, and scikit-learn's contract."""
 
 import warnings
 from abc import abstractmethod
@@ -8,41 +8,33 @@ from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.base import BaseEstimator
 from sklearn.feature_selection import SelectorMixin
-from sklearn.metrics import check_scoring, get_scorer
+from sklearn.metrics import get_scorer
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs, options
 from fastdimred._api.options import Sizes, require
-from fastdimred._api.problem import build_problem, criterion_of, route
+from fastdimred._api.problem import Metadata, build_problem, criterion_of
 from fastdimred._data import memory
+from fastdimred._data.matrix import Storage
 from fastdimred._data.storage.kinds import is_storage, unlabelled
-from fastdimred._engines.protocol import Model, Problem
-from fastdimred._engines.refit import allows_nan
+from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._engines.registry import choose_model
 from fastdimred._engines.translation import is_n_jobs
 from fastdimred._pickles import Stored
 from fastdimred._scoring.criteria import CRITERIA
-from fastdimred._scoring.nesting import nest
 from fastdimred._scoring.scorers import Scorer
-from fastdimred._search.nested import OuterFolds, Search
-from fastdimred._search.plan import make_plan
+from fastdimred._search.nested import Search
 from fastdimred._search.progress import Progress
-from fastdimred._search.results import Step, Subsets
-from fastdimred._search.sizing import choose_size
+from fastdimred._search.results import Subsets
+from fastdimred._search.selection import Answer, Selection, Stopped
 from fastdimred._search.space import Space
-from fastdimred._search.state import SearchState
 from fastdimred._types import Mask, is_count
 
 
-class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
-    # Under metadata routing these go to whichever of the estimator, scorer and splitter asks.
-    __metadata_request__fit = {"sample_weight": False, "groups": False}
-
-    estimator: Any
+class Selector(Stored, SelectorMixin, BaseEstimator):
     n_features_to_select: Any
     tol: float | None
     criterion: str
@@ -53,6 +45,10 @@ class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
     callback: Any
     max_subsets: float | None
     max_memory: float
+
+    @abstractmethod
+    def _estimator(self) -> Any:
+        """What a subset is scored with."""
 
     @abstractmethod
     def _space(self, columns: options.Columns) -> Space: ...
@@ -101,12 +97,12 @@ class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 inputs.remember_columns(self, X_val, held_out, reset=False)
             space = self._space(options.Columns(matrix.shape[1], names))
             sizes = options.size_range(self.n_features_to_select, space)
-            metadata = route(self, sample_weight, groups, params)
-            problem = build_problem(self, matrix, y, metadata, held_out, y_val)
+            metadata = self._route(sample_weight, groups, params)
+            problem = self._problem(matrix, y, metadata, held_out, y_val)
             if sizes.automatic and self.tol is None:
                 rows = problem.validation.fewest_training_rows
                 problem.criterion.check_size_choice(rows, space.count_columns(~space.excluded))
-            model = choose_model(self.estimator, problem)
+            model = choose_model(self._estimator(), problem)
             search = self._search(space, sizes, problem, model)
             with (
                 inputs.explaining_errors(problem.X, names, "X" if X_val is None else "X or X_val"),
@@ -116,8 +112,16 @@ class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 self._run(search, space, problem, model, progress)
         return self
 
+    @abstractmethod
+    def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata: ...
+
+    def _problem(
+        self, X: Storage, y: Any, metadata: Metadata, X_val: Storage | None, y_val: Any
+    ) -> Problem:
+        return build_problem(self, X, y, metadata, X_val, y_val)
+
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
-        criterion, estimator, validates = self.criterion, self.estimator, not criterion_of(self)
+        criterion, estimator, validates = self.criterion, self._estimator(), not criterion_of(self)
         options.require_choice("criterion", criterion, (Scorer.name, *CRITERIA))
         options.require_choice("progress", self.progress, ("auto", False, True))
         optional = estimator is None and not validates
@@ -151,59 +155,41 @@ class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
                 "cv or X_val. Leave them out, or use criterion='cv'."
             )
 
+    def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
+        """The guide to try, if any, and whether to try ranking by score."""
+        return None, True
+
     def _run(
         self, search: Search, space: Space, problem: Problem, model: Model, progress: Progress
     ) -> None:
-        nested = problem.criterion.validates and self.tol is None and search.low < search.high
-        validations = [problem.validation]
-        if nested:
-            pairs = nest(problem.validation, problem.X.shape[0], problem.target, problem.scorer)
-            validations += [validation for pair in pairs for validation in pair]
-        problems = [problem._replace(validation=validation) for validation in validations]
-        final, *makers = model.engines(problems, make_plan(search, space, problem, self.n_jobs))
-        state = SearchState(final(), space, progress)
+        guides = self._guides(search, problem)
+        selection = Selection(search, space, problem, *guides, progress, self.n_jobs, self.callback)
         try:
-            if nested:
-                folds = OuterFolds(search, space, makers, progress)
-                search = search.paced_by(folds.reach)
-            else:
-                movable = len(state.movable(search.growing))
-                progress.set_total(search.total_candidates(state.size, movable))
-            for move in search.moves(state):
-                progress.end_move(state.size, move.score)
-                if self.callback is not None and self.callback(Step(state.features(), *move)):
-                    self._publish(search, state, None)
-                    return
-            if nested:
-                self.nested_scores_ = folds.finish()
+            with suppress(Stopped):
+                self._select(selection, model)
         except KeyboardInterrupt:
-            self._publish(search, state, None)
+            if selection.answer is not None:
+                self._publish(search, selection.answer)
             raise
-        size = search.final_size(state)
-        if nested and size >= search.low:
-            size = choose_size(self.nested_scores_, search.low, state, problem, model)
-        self._publish(search, state, size)
-        if size < search.low:
-            warnings.warn(
-                f"Selected {size} features, not {search.low}: that is the rank of the training "
-                "rows. Every other column is constant, or a linear combination of these.",
-                stacklevel=3,
-            )
-        elif size == 0:
-            warnings.warn(
-                "No feature improved on the empty model, so none is selected.", stacklevel=3
-            )
+        assert selection.answer is not None
+        self._publish(search, selection.answer)
+        if complaint := _complaint(selection.answer, search.low):
+            warnings.warn(complaint, stacklevel=3)
 
-    def _publish(self, search: Search, state: SearchState, size: int | None) -> None:
-        """The answer is the best subset of `size`; with None, it is where the state stands."""
+    def _select(self, selection: Selection, model: Model) -> None:
+        selection.run(model)
+
+    def _publish(self, search: Search, answer: Answer) -> None:
+        state, size = answer.state, answer.size
         path, names = state.path, getattr(self, "feature_names_in_", None)
         path.feature_names = None if names is None else tuple(names)
-        positions = {size: record.position for size, record in state.records.items()}
-        if size is None:
-            step = path[-1] if path else path.start
-        else:
-            step = Subsets(path, positions)[size]
+        step = answer.step()
         self.path_, self.engine_, self.score_ = path, state.engine.name, step.score
+        if answer.curve is not None:
+            self.nested_scores_ = dict(
+                zip(answer.curve.sizes.tolist(), answer.curve.scores, strict=True)
+            )
+        positions = {size: record.position for size, record in state.records.items()}
         self.subsets_ = Subsets(path, {size: at for size, at in positions.items() if size})
         self.support_ = np.zeros(self.n_features_in_, bool)
         self.support_[list(step.features)] = True
@@ -244,30 +230,34 @@ class Selector(Stored, SelectorMixin, MetaEstimatorMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        scored = not criterion_of(self) and hasattr(self.estimator, "__sklearn_tags__")
-        tags.input_tags.allow_nan = scored and allows_nan(self.estimator)
-        tags.input_tags.sparse = True
-        tags.target_tags.required = not scored or get_tags(self.estimator).target_tags.required
+        tags.input_tags.sparse = tags.target_tags.required = True
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def _own_requests(self) -> list[str]:
-        """What `set_fit_request` asked for, to use as a plain argument."""
-        requests = super().get_metadata_routing().fit.requests
-        return [name for name in ("sample_weight", "groups") if requests.get(name)]
 
-    def get_metadata_routing(self) -> MetadataRouter:
-        """Route `fit`'s metadata to the estimator, the scorer and the splitter."""
-        router = MetadataRouter(owner=self).add_self_request(self)
-        children, validates = [], not criterion_of(self)
-        if validates and hasattr(self.cv, "split"):
-            children.append(("splitter", "split", self.cv))
-        if self.estimator is not None and "sample_weight" not in self._own_requests():
-            children.append(("estimator", "fit", self.estimator))
-            if validates:
-                children.append(("scorer", "score", check_scoring(self.estimator, self.scoring)))
-        for name, method, child in children:
-            router.add(
-                method_mapping=MethodMapping().add(caller="fit", callee=method), **{name: child}
-            )
-        return router
+def _complaint(answer: Answer, low: int) -> str:
+    size, curve, choice = answer.size, answer.curve, answer.choice
+    if size is not None and size < low:
+        return (
+            f"Selected {size} features, not {low}: that is the rank of the training rows. Every "
+            "other column is constant, or a linear combination of these."
+        )
+    if size == 0:
+        return "No feature improved on the empty model, so none is selected."
+    if curve is None or choice is None or choice.is_clear:
+        return ""
+    means = dict(
+        zip(curve.sizes.tolist(), np.ma.masked_invalid(curve.scores).mean(axis=1), strict=True)
+    )
+    if curve.may_be_drift is not None and curve.may_be_drift[curve.sizes == choice.best_size]:
+        return (
+            "The rows form a series, and no subset followed the changes of y from row to row "
+            "under nested validation. Unrelated series that drift can seem to predict it. "
+            f"Keeping {size}."
+        )
+    least = 0 if np.isfinite(curve.scores[0]).any() else size
+    return (
+        f"No subset was significantly better than {least} features under nested validation: the "
+        f"best, of {choice.best_size}, scored {means[choice.best_size]:.3g} against "
+        f"{means[least]:.3g}. Keeping {size}."
+    )

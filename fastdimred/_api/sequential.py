@@ -8,105 +8,29 @@ import numpy as np
 from fastdimred._api import options
 from fastdimred._api.options import Sizes, require
 from fastdimred._api.selector import Selector
+from fastdimred._api.wrapper import Wrapper
 from fastdimred._data.memory import MAX_MEMORY
-from fastdimred._engines.protocol import Model, Problem
+from fastdimred._engines.guide.ridge import LinearGuide
+from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._search.exhaustive import describe_count
+from fastdimred._search.nested import Search
+from fastdimred._search.selection import Answer
 from fastdimred._search.sequential import Sequential
 from fastdimred._search.space import Space
 from fastdimred._types import is_count, is_number
 
 
-@dataclass(eq=False, repr=False)
-class SequentialFeatureSelector(Selector):
-    """Select features by adding or removing the best one, again and again.
+class SequentialSelector(Selector):
+    """What the selector shares with the estimators that select and predict."""
 
-    Parameters
-    ----------
-    estimator : estimator, optional
-        The model whose validation score is the guide. It may be left out when `criterion` is not
-        "cv". `engine_` tells whether it ran compiled or was refitted.
-    n_features_to_select : "auto", int, float or (int, int), default="auto"
-        A count, a fraction, or a range (min, max). A group counts as one. Within a range, or with
-        "auto", the size is chosen by `tol` if that is given; otherwise by nested validation, or by
-        the criterion.
-    tol : float, optional
-        Stop when the best move gains less than this, in the score's units. Backward search takes a
-        negative one, to accept a slight loss.
-    direction : {"forward", "backward", "both"}, default="forward"
-        "both" takes the best addition or removal, as R's `step` does.
-    floating : bool, default=False
-        After each move, make the opposite move while it beats the best subset seen at that size.
-    features_per_step : int, default=1
-        Move this many at a time, scoring every such tuple jointly.
-    plus_minus : (int, int), optional
-        (l, r) with l > r: l moves in `direction`, then r moves back.
-    criterion : str, default="cv"
-        "cv" scores on validation rows. On the training rows, "rss", "aic", "bic", "ebic", "cp" and
-        "adjr2" score least squares, and "wilks" and "trace" the separation of classes.
-    scoring : str or callable, optional
-        As in scikit-learn. The default is the estimator's own score.
-    cv : int, splitter or iterable, default=5
-        As in scikit-learn. The splits are drawn once for each fit.
-    feature_groups : dict or list of lists, optional
-        Columns that move together. Columns not named stand alone.
-    include, exclude, start : list of int or str, optional
-        Columns or groups that are always in, never in, and in at first.
-    n_jobs : int, optional
-        Compiled engines use every core unless this caps them. Refitting follows joblib.
-    progress : "auto" or bool, default="auto"
-        "auto" shows a bar after two seconds, in a terminal or a notebook.
-    callback : callable, optional
-        Called with each `Step`. If it returns True, the search stops there.
-    max_subsets : int, optional
-        The most tuples that one move may score: by default 10⁸, or 10⁶ when refitting.
-    max_memory : float, default=8e9
-        The most bytes that the fit may add to the process.
-
-    Attributes
-    ----------
-    support_ : ndarray of bool, shape (n_features,)
-    n_features_to_select_ : int
-    score_ : float
-        The selected subset's score. It is optimistic, because the same rows chose the subset.
-    path_ : Path
-        One `Step` for each move.
-    subsets_ : mapping
-        Size → the best `Step` seen at that size.
-    nested_scores_ : dict
-        Size → outer-fold scores, when nested validation chose the size; 0 is the empty model.
-    engine_ : str
-    n_features_in_, feature_names_in_ : as in scikit-learn
-
-    Examples
-    --------
-    >>> from sklearn.datasets import load_diabetes
-    >>> from sklearn.linear_model import LinearRegression
-    >>> X, y = load_diabetes(return_X_y=True)
-    >>> selector = SequentialFeatureSelector(LinearRegression(), n_features_to_select=3).fit(X, y)
-    >>> selector.get_support(indices=True)
-    array([2, 3, 8])
-    """
-
-    estimator: Any = None
-    _: KW_ONLY
-    n_features_to_select: Any = "auto"
-    tol: float | None = None
-    direction: str = "forward"
-    floating: bool = False
-    features_per_step: int = 1
-    plus_minus: tuple[int, int] | None = None
-    criterion: str = "cv"
-    scoring: Any = None
-    cv: Any = 5
-    feature_groups: Any = None
-    include: Any = None
-    exclude: Any = None
-    start: Any = None
-    n_jobs: int | None = None
-    progress: bool | str = "auto"
-    callback: Any = None
-    max_subsets: float | None = None
-    max_memory: float = MAX_MEMORY
+    direction: str
+    floating: bool
+    features_per_step: int
+    plus_minus: tuple[int, int] | None
+    feature_groups: Any
+    include: Any
+    exclude: Any
+    start: Any
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         super()._check_options(has_X_val, has_y_val)
@@ -156,3 +80,125 @@ class SequentialFeatureSelector(Selector):
                 "features first, use floating=True, or raise max_subsets."
             )
         return search
+
+
+@dataclass(eq=False, repr=False)
+class SequentialFeatureSelector(Wrapper, SequentialSelector):
+    """Select features by adding or removing the best one, again and again.
+
+    Parameters
+    ----------
+    estimator : estimator, optional
+        The model whose validation score judges a subset. It may be left out when `criterion` is not
+        "cv". `engine_` tells whether it ran compiled or was refitted.
+    n_features_to_select : "auto", int, float or (int, int), default="auto"
+        A count, a fraction, or a range (min, max). A group counts as one. Within a range, or with
+        "auto", the size is chosen by `tol` if that is given; otherwise by nested validation, or by
+        the criterion.
+    tol : float, optional
+        Stop when the best move gains less than this, in the score's units. Backward search takes a
+        negative one, to accept a slight loss.
+    direction : {"forward", "backward", "both"}, default="forward"
+        "both" takes the best addition or removal, as R's `step` does.
+    floating : bool, default=False
+        After each move, make the opposite move while it beats the best subset seen at that size.
+    features_per_step : int, default=1
+        Move this many at a time, scoring every such tuple jointly.
+    plus_minus : (int, int), optional
+        (l, r) with l > r: l moves in `direction`, then r moves back.
+    guide : {"auto", "score", "linear"}, default="auto"
+        What ranks the candidates. "score" is the score itself. "linear" is the training loss of a
+        ridge model, whose strength is validated; the estimator then scores only the subsets along
+        the way. "auto" is "score" with a size, `tol` or a training criterion. Otherwise nested
+        validation tries both.
+    criterion : str, default="cv"
+        "cv" scores on validation rows. On the training rows, "rss", "aic", "bic", "ebic", "cp" and
+        "adjr2" score least squares, and "wilks" and "trace" the separation of classes.
+    scoring : str or callable, optional
+        As in scikit-learn. The default is the estimator's own score.
+    cv : int, splitter or iterable, default=5
+        As in scikit-learn. The splits are drawn once for each fit.
+    feature_groups : dict or list of lists, optional
+        Columns that move together. Columns not named stand alone.
+    include, exclude, start : list of int or str, optional
+        Columns or groups that are always in, never in, and in at first.
+    n_jobs : int, optional
+        Compiled engines use every core unless this caps them. Refitting follows joblib.
+    progress : "auto" or bool, default="auto"
+        "auto" shows a bar after two seconds, in a terminal or a notebook.
+    callback : callable, optional
+        Called with each `Step`. If it returns True, the search stops there.
+    max_subsets : int, optional
+        The most tuples that one move may score: by default 10⁸, or 10⁶ when refitting.
+    max_memory : float, default=8e9
+        The most bytes that the fit may add to the process.
+
+    Attributes
+    ----------
+    support_ : ndarray of bool, shape (n_features,)
+    n_features_to_select_ : int
+    score_ : float
+        The selected subset's score. It is optimistic, because the same rows chose the subset.
+    path_ : Path
+        One `Step` for each move.
+    subsets_ : mapping
+        Size → the best `Step` seen at that size.
+    nested_scores_ : dict
+        Size → outer-fold scores, when nested validation chose the size; 0 is the empty model.
+    guide_ : {"score", "linear"}
+    engine_ : str
+    n_features_in_, feature_names_in_ : as in scikit-learn
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X, y = load_diabetes(return_X_y=True)
+    >>> selector = SequentialFeatureSelector(LinearRegression(), n_features_to_select=3).fit(X, y)
+    >>> selector.get_support(indices=True)
+    array([2, 3, 8])
+    """
+
+    estimator: Any = None
+    _: KW_ONLY
+    n_features_to_select: Any = "auto"
+    tol: float | None = None
+    direction: str = "forward"
+    floating: bool = False
+    features_per_step: int = 1
+    plus_minus: tuple[int, int] | None = None
+    guide: str = "auto"
+    criterion: str = "cv"
+    scoring: Any = None
+    cv: Any = 5
+    feature_groups: Any = None
+    include: Any = None
+    exclude: Any = None
+    start: Any = None
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    callback: Any = None
+    max_subsets: float | None = None
+    max_memory: float = MAX_MEMORY
+
+    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
+        super()._check_options(has_X_val, has_y_val)
+        options.require_choice("guide", self.guide, ("auto", "score", "linear"))
+
+    def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
+        criterion, target = problem.criterion, problem.target
+        suits = criterion.classifies or criterion.regresses
+        if self.guide == "linear":
+            if not suits:
+                raise ValueError(
+                    f"guide='linear' needs a regressor or a classifier, and {self.estimator!r} is "
+                    "neither. Use guide='score'."
+                )
+            return LinearGuide(criterion.classifies), False
+        nested = criterion.validates and search.is_open
+        tries = self.guide == "auto" and nested and suits and target.routed is None
+        return LinearGuide(criterion.classifies) if tries else None, True
+
+    def _publish(self, search: Search, answer: Answer) -> None:
+        super()._publish(search, answer)
+        self.guide_ = "linear" if answer.is_guided else "score"

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import softmax
 
 from fastdimred._data import memory
 from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, UNAVAILABLE, Engine, Moves, Problem
@@ -62,6 +63,12 @@ class PredictingEngine(Engine):
 
     def fold_scores(self) -> Floats:
         return self._by_fold(NO_MOVE).values[0]
+
+    def predictions(self) -> Floats:
+        values = self.outputs(NO_MOVE).values[0]
+        if self.classifies:
+            return softmax(values, axis=0)
+        return self.problem.target.columns[:, self.held_out.rows] - values
 
     def scores(self, moves: Moves) -> Iterator[Floats]:
         for batch in moves.batches(self.batch_size(moves.width)):

@@ -10,6 +10,8 @@ import numpy as np
 from fastdimred._data.matrix import Matrix
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._scoring.criterion import Criterion, Needs
+from fastdimred._scoring.losses import Curve, LinearRule, RowLosses
+from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.scorers import Scorer
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
@@ -128,6 +130,10 @@ class Engine(ABC):
         """A smooth score, if the first one is so coarse that moves often tie."""
         return None
 
+    def predictions(self) -> Floats | LinearRule:
+        """For the validation rows (outputs, rows): y, or the probability of each class."""
+        raise NotImplementedError
+
     def aliased(self) -> Mask | None:
         """The selected columns that the others span, if the model can tell."""
         return None
@@ -169,3 +175,50 @@ class Model(ABC):
     def threads(self, n_jobs: int | None) -> AbstractContextManager[None]:
         """The thread settings under which its engines run."""
         return kernel_threads(n_jobs)
+
+
+class Visit(NamedTuple):
+    """A subset that a search reached. The first one is its start, with those columns as `added`."""
+
+    added: Indices
+    removed: Indices
+    size: int
+    is_best: bool = True  # of its size, so far
+
+
+class Paths(ABC):
+    """A guided search for each strength, in each outer fold and then on all the rows."""
+
+    @abstractmethod
+    def advance(self, size: int, strengths: Sequence[int]) -> None:
+        """Carry these strengths' searches on to this size, or to their end."""
+
+    @abstractmethod
+    def curve(self, strength: int) -> Curve:
+        """How well the guide's own model predicts the outer folds, at each size so far."""
+
+    @abstractmethod
+    def visits(self, fold: int, strength: int) -> Iterator[Visit]:
+        """One search from its start, carried on as far as it is read. Fold −1 has all the rows."""
+
+
+class Guide(Model):
+    """A model that ranks moves by a training loss, under each of several penalties.
+
+    `engines` gives one engine for each problem and strength, with the strength varying fastest.
+    """
+
+    strengths: tuple[float, ...]
+
+    @abstractmethod
+    def at(self, strength: int) -> "Guide": ...
+
+    @abstractmethod
+    def losses(self, problem: Problem, nesting: Nesting) -> RowLosses: ...
+
+    @abstractmethod
+    def forward(
+        self, problem: Problem, losses: RowLosses, start: Indices, excluded: Mask, most: int,
+        scored: Callable[[int], object],
+    ) -> Paths | None:  # fmt: skip
+        """Plain forward searches up to `most` columns, if it can beat running its engines."""

@@ -1,7 +1,7 @@
 """The general engine: it fits the user's estimator again for every move, through joblib."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
@@ -34,6 +34,7 @@ from fastdimred._engines.protocol import (
 )
 from fastdimred._scoring.class_metrics import LOG_EPS
 from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.losses import margin_probabilities
 from fastdimred._scoring.scorers import final_step
 from fastdimred._scoring.validation import all_splits
 from fastdimred._types import Array, Floats, Indices
@@ -101,6 +102,7 @@ class _Outcome(NamedTuple):
     folds: Floats
     tie_break: float = np.nan
     error: Exception | None = None
+    predictions: Floats | None = None
 
 
 class _Trial(NamedTuple):
@@ -114,6 +116,7 @@ class _Trial(NamedTuple):
     fit_params: dict[str, Any]
     score_params: dict[str, Any]
     plain_weights: bool  # they are addressed to each step by name, which routing does not allow
+    predict: Callable[[Any, Any], Floats] | None = None  # of a model and inputs, if wanted
 
     def run(self, estimator: Any, columns: Indices, best: float) -> _Outcome:
         """Also takes the tie-break score if the score is at least `best`."""
@@ -124,12 +127,17 @@ class _Trial(NamedTuple):
         try:
             X = self.X[:, columns] if len(columns) else np.zeros((self.X.shape[0], 1))
             classify = is_classifier(estimator) and self.y is not None and self.y.ndim == 1
-            folds, fitted = [], []
+            folds, fitted, predicted = [], [], []
             for model, rows, inputs in self._fits(estimator, X):
                 params = self._at(self.score_params, rows)
                 folds.append(self.scorer(model, inputs, self._targets(rows), **params))
-                fitted += [(model, rows, inputs)] * classify
+                if classify:
+                    fitted.append((model, rows, inputs))
+                if self.predict:
+                    predicted.append(self.predict(model, inputs))
             outcome = _Outcome(np.array(folds, float))
+            if predicted:
+                return outcome._replace(predictions=np.hstack(predicted))
             if classify and np.mean(folds) >= best:
                 likelihoods = [self._log_likelihood(*fit) for fit in fitted]
                 return outcome._replace(tie_break=float(np.mean(likelihoods)))
@@ -211,7 +219,19 @@ class RefitEngine(Engine):
     def fold_scores(self) -> Floats:
         if self._current is None:
             (self._current,) = self._run(NO_MOVE, np.inf)
+        if len(self._subset):
+            self._error = self._current.error or self._error
         return self._current.folds
+
+    def predictions(self) -> Floats:
+        target, classifies = self.problem.target, self.problem.criterion.classifies
+        predict = partial(_probabilities, target.classes) if classifies else _values
+        trial, model = self._trial_for(self._subset)
+        self._current = trial._replace(predict=predict).run(model, self._subset, np.inf)
+        if self._current.predictions is None:
+            n_rows = sum(len(rows) for _, rows in self.problem.validation.splits)
+            return np.full((len(target.classes if classifies else target.columns), n_rows), np.nan)
+        return self._current.predictions
 
     def _ties_from(self) -> float:
         """The least score that ties with the best so far."""
@@ -220,14 +240,16 @@ class RefitEngine(Engine):
     def _run(self, moves: Moves, best: float | None = None) -> Iterator[_Outcome]:
         def task(move: Moves) -> Any:
             subset = move.subsets(self._subset)[0]
-            trial, model = (self._trial, self._estimator) if len(subset) else self._featureless()
+            trial, model = self._trial_for(subset)
             return delayed(trial.run)(model, subset, self._ties_from() if best is None else best)
 
         parallel = Parallel(self._n_jobs if len(moves) > 1 else 1, return_as="generator")
         return parallel(map(task, moves.batches(1)))
 
-    def _featureless(self) -> tuple[_Trial, Any]:
-        """The model with no features: the mean or the priors, scored as the estimator would be."""
+    def _trial_for(self, subset: Indices) -> tuple[_Trial, Any]:
+        """With no features the model is the mean or the priors, scored as the estimator is."""
+        if len(subset):
+            return self._trial, self._estimator
         trial, model = self._trial, final_step(self._estimator)
         if not (is_classifier(model) or is_regressor(model)):
             return trial, None  # there is none, so the empty subset has no score
@@ -269,6 +291,25 @@ class RefitEngine(Engine):
 
     def failure(self) -> Exception:
         return self._error or super().failure()
+
+
+def _values(model: Any, X: Any) -> Floats:
+    return np.reshape(model.predict(X), (X.shape[0], -1)).T
+
+
+def _probabilities(classes: Array, model: Any, X: Any) -> Floats:
+    """(classes, rows), from the most that the classifier tells."""
+    own = None
+    if hasattr(model, "predict_proba"):
+        own = model.predict_proba(X).T
+    elif hasattr(model, "decision_function"):
+        margins = model.decision_function(X).T
+        own = margin_probabilities(np.array([-margins, margins]) if margins.ndim == 1 else margins)
+    if own is None or len(own) != len(model.classes_):
+        return (classes[:, None] == model.predict(X)).astype(float)
+    probabilities = np.zeros((len(classes), X.shape[0]))
+    probabilities[classes.searchsorted(model.classes_)] = own
+    return probabilities
 
 
 def _own_score(model: Any, X: Any, y: Any, **params: Any) -> float:

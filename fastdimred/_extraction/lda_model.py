@@ -1,4 +1,4 @@
-"""What a fitted LDA predicts: class scores, labels and posterior probabilities."""
+"""What a fitted linear rule predicts: values, class scores, labels and posterior probabilities."""
 
 from collections.abc import Callable
 from functools import partial
@@ -35,6 +35,11 @@ class Decision(NamedTuple):
     def _map(self, centre: Centre, finish: Callable[..., Any], like: Array) -> RowMap:
         return RowMap(centre, self.slopes.T, like, partial(finish, self.bias))
 
+    def values(self, centre: Centre, shape: tuple[int, ...]) -> RowMap:
+        """As a regression: each row gives values of this shape."""
+        finish = _values if shape else _scores
+        return self._map(centre, finish, np.empty(shape))
+
     def scores(self, centre: Centre, classes: Array) -> RowMap:
         return self._map(centre, _scores, np.empty(() if len(self.bias) == 1 else len(classes)))
 
@@ -54,14 +59,17 @@ def decision_for(
     """The `fitted` rule, with all its digits, unless the public attributes have been changed."""
     if fitted is not None and fitted.gave(coef, intercept, centre):
         return fitted, centre
-    origin = np.zeros(coef.shape[1])
-    return Decision(coef, np.broadcast_to(intercept, len(coef)).astype(float)), Centre(
-        origin, origin
-    )
+    zeros, bias = np.zeros(coef.shape[1]), np.broadcast_to(intercept, len(coef)).astype(float)
+    return Decision(coef, bias), Centre(zeros, zeros)
+
+
+def _values(bias: Floats, block: Block, projected: Any) -> Any:
+    projected += block.send(bias)
+    return projected
 
 
 def _scores(bias: Floats, block: Block, projected: Any) -> Any:
-    projected += block.send(bias)
+    projected = _values(bias, block, projected)
     return projected[:, 0] if len(bias) == 1 else projected
 
 

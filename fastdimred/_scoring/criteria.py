@@ -87,12 +87,9 @@ class ExtendedBIC(BIC):
     name = "ebic"
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
-        return super().value(fit, rss, rank) + self.search_penalty(fit.n_features, rank)
-
-    @staticmethod
-    def search_penalty(d: int, k: Array | int) -> Floats:
-        """2 log (d choose k), for the number of subsets that a search could have found."""
-        return 2 * (gammaln(d + 1) - gammaln(k + 1) - gammaln(d - k + 1))
+        d = fit.n_features
+        log_subsets = gammaln(d + 1) - gammaln(rank + 1) - gammaln(d - rank + 1)  # of this size
+        return super().value(fit, rss, rank) + 2 * log_subsets
 
     def check_size_choice(self, n_rows: int, n_candidates: int) -> None:
         """Its penalty grows with the number of columns, so any number will do."""

@@ -30,6 +30,8 @@ class Criterion:
     perfect = 0.0  # the value from which rounding error grows
     validates = False  # whether it scores held-out rows, rather than the training rows
     chooses_size = False  # whether its own optimum is a sound size, as with a penalty on size
+    ranks_rows = False  # whether a fold needs both classes
+    by_rows = False  # whether a size is chosen by each row's squared error, and not by fold scores
     classifies = False  # whether y must be class labels,
     regresses = False  # or numbers; with neither, that is the estimator's affair
 
@@ -51,6 +53,12 @@ class Criterion:
     def undefined(self) -> ValueError:
         """The error for when no candidate has a value."""
         return ValueError(f"criterion={self.name!r} is undefined on so few rows. Select fewer.")
+
+
+class Explained(Criterion):
+    """The linear guide's own: the share of the variance that it explains, net of the penalty."""
+
+    name, needs, perfect = "explained", Needs.TRAINING_RSS, 1.0
 
 
 def rounding(score: float, perfect: float = 0.0, terms: float = 0.0) -> float:

@@ -1,12 +1,14 @@
-"""Nested splits: outer folds, and the user's splits restricted to each outer training set."""
+"""The outer folds that choose the size, and the inner splits of the search within each."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._data.rows import Split
-from fastdimred._scoring.scorers import Scorer
+from fastdimred._scoring.criterion import Criterion
+from fastdimred._scoring.dependence import Dependence
 from fastdimred._scoring.splits import is_partition
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
@@ -14,41 +16,110 @@ from fastdimred._types import Array, Indices
 
 OUTER_FOLDS = 5
 FEW_FOLDS = range(3, 11)  # so many folds serve as their own outer folds
+MOST_SPLITS = 50  # that serve as outer folds, for a search that needs no inner splits
+FEW_CLUSTERS = 500  # with fewer, the outer folds are dealt twice
+BINS = 64  # that rows are pooled in, to take standard errors without keeping each row's loss
+SERIES_BINS = 10  # of consecutive rows
+
+
+class Nesting(NamedTuple):
+    outer: list[Split]
+    inner: list[Validation]  # if wanted, for each of the outer folds that were dealt first
+    bins: Indices  # (n,); rows in different bins are independent
+    n_deals: int = 1
+    is_series: bool = False
+    n_rows: int = 0  # the fewest that an outer fold trains on, with copies counted once
 
 
 def nest(
-    validation: Validation, n_rows: int, target: Target, scorer: Scorer
-) -> list[tuple[Validation, Validation]]:
-    """The inner splits and the outer split of each outer fold.
+    validation: Validation, dependence: Dependence, target: Target, criterion: Criterion,
+    needs_inner: bool,
+) -> Nesting:  # fmt: skip
+    """Splits that cannot be scored are left out.
 
-    Splits that cannot be scored are left out: those that train on one class, or, if the scorer
-    ranks rows, validate on one.
+    Those train on one class or, if the criterion ranks rows, validate on one.
     """
-    classes = target.codes if scorer.classifies and target.y.ndim == 1 else None
+    clusters, bins = dependence.clusters, _bins(dependence)
+    classes = target.codes if criterion.classifies and target.y.ndim == 1 else None
 
     def usable(split: Split) -> bool:
-        sides = split if scorer.ranks_rows and not validation.pooled else split[:1]
-        return classes is None or all(np.ptp(classes[rows]) for rows in sides)
+        sides = split if criterion.ranks_rows and not validation.pooled else split[:1]
+        return all(len(rows) and (classes is None or np.ptp(classes[rows])) for rows in sides)
 
-    def restricted(barred: Indices) -> Validation | None:
-        if isinstance(validation, LeaveOneOut):
-            return LeaveOneOut(np.setdiff1d(validation.rows, barred, assume_unique=True))
-        kept = list(filter(usable, _without(validation.splits, barred, n_rows)))
-        return Validation(kept, validation.pool_folds) if kept else None
+    def apart(split: Split) -> Split:
+        """Without the training rows that are copies of validation rows."""
+        if not dependence.has_copies:
+            return split
+        train, rows = split
+        return Split(train[~np.isin(clusters[train], clusters[rows])], rows)
 
-    # Too few groups to nest, such as two, leave only outer folds that cut across them.
-    for groups in [None] if target.groups is None else [target.groups, None]:
-        pairs = [
-            (inner, Validation([outer]))
-            for outer, barred in _outer_folds(validation, n_rows, groups, classes)
-            if usable(outer) and (inner := restricted(barred))
-        ]
-        if len(pairs) >= 2:
-            return pairs
+    def restricted(source: Validation, barred: Indices) -> Validation | None:
+        if dependence.has_copies:
+            barred = np.flatnonzero(np.isin(clusters, clusters[barred]))
+        if isinstance(source, LeaveOneOut):
+            return LeaveOneOut(np.setdiff1d(source.rows, barred, assume_unique=True))
+        kept = list(filter(usable, _without(source.splits, barred, len(clusters))))
+        return Validation(kept, source.pool_folds) if kept else None
+
+    def nested(source: Validation, groups: Array | None, later: Sequence[Split] = ()) -> Nesting:
+        outer, inner = [], []
+        for whole, barred in _outer_folds(source, len(clusters), groups, classes):
+            if usable(split := apart(whole)):
+                if not needs_inner:
+                    outer.append(split)
+                elif within := restricted(source, barred):
+                    outer.append(split)
+                    inner.append(within)
+        later = list(filter(usable, later))
+        return Nesting(outer + later, inner, bins, 1 + bool(later))
+
+    def choices() -> Iterator[Nesting]:
+        if validation.n_folds and not dependence.is_series:
+            count = validation.n_folds if validation.n_folds in FEW_FOLDS else OUTER_FOLDS
+            if splits := _shuffled(clusters, target, count):
+                yield nested(Validation(splits[:count]), None, splits[count:])
+        plain = not (needs_inner or validation.pooled) and criterion.validates
+        if plain and len(validation.splits) <= MOST_SPLITS:
+            yield Nesting(list(filter(usable, map(apart, validation.splits))), [], bins)
+        # Too few groups to nest, such as two, leave only outer folds that cut across them.
+        for groups in [None] if target.groups is None else [target.groups, None]:
+            if len((found := nested(validation, groups)).outer) >= 2:
+                yield found
+
+    for nesting in choices():
+        if nesting.outer:
+            trained = [
+                np.unique(clusters[t]) if dependence.has_copies else t for t, _ in nesting.outer
+            ]
+            return nesting._replace(is_series=dependence.is_series, n_rows=min(map(len, trained)))
     raise ValueError(
-        "There are too few rows, groups or rows of a class to choose the size by nested "
+        f"There are too few rows (n_samples={len(clusters)}), groups or rows of a class for nested "
         "validation. Give n_features_to_select a number, or give tol."
     )
+
+
+def _bins(dependence: Dependence) -> Indices:
+    clusters, n = dependence.clusters, len(dependence.clusters)
+    if dependence.is_series:
+        return np.arange(n) * SERIES_BINS // n
+    if clusters.max() + 1 < FEW_FOLDS[0]:
+        clusters = np.arange(n)
+    return np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % BINS
+
+
+def _shuffled(clusters: Indices, target: Target, count: int) -> list[Split]:
+    """Folds that are alike in y: each run of `count` clusters goes one to each, at random."""
+    rows = np.arange(len(clusters)) if target.weights is None else np.flatnonzero(target.weights)
+    present = np.bincount(clusters[rows]) > 0
+    ranks, total = (present.cumsum() - 1)[clusters[rows]], np.count_nonzero(present)
+    if total < 2 * count:
+        return []
+    rng, splits = np.random.default_rng(0), []
+    for _ in range(1 + (total < FEW_CLUSTERS)):
+        folds = rng.random((total // count + 1, count)).argsort(axis=1).ravel()[ranks]
+        splits += [Split(rows[folds != fold], rows[folds == fold]) for fold in range(count)]
+    memory.charge(sum(split.nbytes for split in splits))
+    return splits
 
 
 def _outer_folds(
@@ -63,9 +134,9 @@ def _outer_folds(
         for number, split in enumerate(splits):
             groups[split.validation] = number
     rows = np.unique(np.concatenate([split.train for split in splits]))
-    gap = min(int(split.validation.min() - split.train.max()) - 1 for split in splits)
-    if gap >= 0 and len(splits) > 1:  # every split trains on the past
-        outer = _in_time_order(splits, rows, gap)
+    gaps = [int(rows.min() - train.max()) - 1 for train, rows in splits if len(rows)]
+    if len(gaps) > 1 and min(gaps) >= 0:  # every split trains on the past
+        outer = _in_time_order(splits, rows, min(gaps))
         barred = [np.arange(split.train.max() + 1, n_rows) for split in outer]
     else:
         outer = _dealt_out(rows, groups, classes, validation.pool_folds)

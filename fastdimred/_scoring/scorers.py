@@ -60,6 +60,9 @@ class Scorer(Criterion):
         self.needs = self.metric.needs if self.metric else Needs.FITTED_ESTIMATOR
         self.perfect = 0.0 if callable(scoring) or self._key.startswith("neg_") else 1.0
         self.reads_predictions = scoring is not None or self.metric is not None
+        self.by_rows = self.metric is not None and (
+            scoring is None or self.needs is Needs.SQUARED_ERRORS
+        )
         self.ranks_rows, self.needs_varied_y = function in _RANKING, function in _NEED_VARIED_Y
 
     def check(self, target: Target, validation: Validation, n_features: int) -> None:

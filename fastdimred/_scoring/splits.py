@@ -18,12 +18,6 @@ from fastdimred._types import Array, Floats, Indices
 MANY_SPLITS = 50  # after so many, the memory for the rest is checked
 
 
-def ignores_order(cv: Any) -> bool:
-    """Whether these splits treat the rows as independent of each other."""
-    kinds = ms.KFold, ms.RepeatedKFold, ms.ShuffleSplit, ms.LeaveOneOut
-    return cv is None or isinstance(cv, Integral) or type(cv) in kinds
-
-
 def draw(cv: Any, X: Any, target: Target, stratify: bool, **params: Any) -> Validation:
     """As `check_cv` would split, but a number of folds respects groups when there are any."""
     n_rows, y, groups = X.shape[0], target.y, target.groups

@@ -18,7 +18,8 @@ class Validation:
     where larger folds cannot be scored alone either.
     """
 
-    independent_rows = False  # whether nothing that the user gave suggests otherwise
+    n_set_aside = 0  # the last rows, which came as X_val
+    n_folds = 0  # if the user gave only a number of folds, and so left their making to us
 
     def __init__(self, splits: Sequence[Split], pool_folds: bool = False) -> None:
         self._splits, self.pool_folds = splits, pool_folds

@@ -27,10 +27,14 @@ class Exhaustive:
     overall: bool = False  # only the best subsets of all sizes together are wanted
     max_subsets: float = np.inf
     max_nodes: float = np.inf
-    price: float = 0.0  # that each unit must earn, when the size is chosen
+    tol: float | None = None  # that each unit must earn, if that chooses the size
     best_subsets: dict[int, list[Step]] = field(default_factory=dict, init=False)  # the result
 
     growing = True
+
+    @property
+    def is_open(self) -> bool:
+        return self.tol is None and self.low < self.high
 
     def paced_by(self, pace: Callable[[int], int]) -> "Exhaustive":
         return self  # the best subsets of the other sizes are results too
@@ -75,7 +79,7 @@ class Exhaustive:
 
     def final_size(self, state: SearchState) -> int:
         scores = {
-            size: state.records[size].score - self.price * size
+            size: state.records[size].score - (self.tol or 0) * size
             for size in state.records
             if size >= self.low
         }

@@ -1,51 +1,59 @@
-"""Choosing the size by nested validation.
+"""Nested validation: each size is scored on rows that took no part in choosing its features."""
 
-The search is repeated inside each outer training set, and every size is scored on rows that took no
-part in choosing its features.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.protocol import Engine, EngineMaker
+from fastdimred._engines.protocol import NO_COLUMNS, Engine, Visit
+from fastdimred._scoring.losses import Curve, RowLosses
+from fastdimred._scoring.nesting import Nesting
 from fastdimred._search.exhaustive import Exhaustive
-from fastdimred._search.progress import Progress
 from fastdimred._search.sequential import Sequential
-from fastdimred._search.space import Space
+from fastdimred._search.sizing import LEAST_PATIENCE, choose
 from fastdimred._search.state import SearchState
 from fastdimred._types import Floats
 
-# A growing search stops this many sizes past the best one, or this share of it if that is more.
-PATIENCE, PATIENCE_SHARE = 6, 0.15
-# Standard errors by which the best size must beat the empty model, for the data to show a signal.
-SIGNAL = 2.0
 Search = Sequential | Exhaustive
 
 
-class _OuterFold:
-    """A search on the inner splits, and an engine that scores its subsets on the outer split."""
+def visits(search: Search, state: SearchState) -> Iterator[Visit]:
+    yield Visit(np.array(state.path.start.features, np.intp), NO_COLUMNS, state.size)
+    for added, removed, *_ in replace(search).moves(state):
+        is_best = state.records[state.size].position == len(state.path) - 1
+        yield Visit(np.array(added, np.intp), np.array(removed, np.intp), state.size, is_best)
 
-    def __init__(self, search: Search, state: SearchState, outer: Engine) -> None:
-        self.state, self._moves, self._outer = state, replace(search).moves(state), outer
-        self.scores = {0: self._score()}
-        if state.size:
-            outer.apply(np.array(state.path.start.features))
-            self.scores[state.size] = self._score()
 
-    def _score(self) -> float:
-        return float(self._outer.fold_scores()[0])
+class OuterFold:
+    """Scores the subsets of one search on its outer fold, by an engine that is still empty."""
+
+    def __init__(self, number: int, judge: Engine, losses: RowLosses | None) -> None:
+        self._number, self._judge, self._losses = number, judge, losses
+        self.results: dict[int, Floats] = {}  # size → what `RowLosses.add` gave
+        self.scores: dict[int, float] = {}
+        self.by_rows = judge.problem.criterion.by_rows
+        self._score(0)
+
+    def follow(self, search: Iterator[Visit], moves_judge: bool = True) -> "OuterFold":
+        """Without `moves_judge`, the search itself runs on the judge."""
+        self._visits, self._moves_judge = search, moves_judge
+        self.extend()
+        return self
+
+    def _score(self, size: int) -> None:
+        if self._losses is not None:  # first, since refitting then knows the score too
+            self.results[size] = self._losses.add(self._number, self._judge.predictions())
+        self.scores[size] = float(self._judge.fold_scores()[0])
 
     def extend(self) -> bool:
         """Search on to a size not yet seen; False once the search is over."""
-        known, state = len(self.scores), self.state
-        for move in self._moves:
-            self._outer.apply(np.array(move.added, np.intp), np.array(move.removed, np.intp))
-            if state.records[state.size].position == len(state.path) - 1:
-                self.scores[state.size] = self._score()
-            if len(self.scores) > known:
+        for visit in self._visits:
+            is_new, self.size = visit.size not in self.scores, visit.size
+            if self._moves_judge and len(visit.added) + len(visit.removed):
+                self._judge.apply(visit.added, visit.removed)
+            if visit.is_best and visit.size:
+                self._score(visit.size)
+            if is_new or not len(visit.added) + len(visit.removed):
                 return True
         return False
 
@@ -54,73 +62,59 @@ class OuterFolds:
     """They keep level with the final search, so that an interrupted fit still has its moves."""
 
     def __init__(
-        self, search: Search, space: Space, makers: Sequence[EngineMaker], progress: Progress
-    ) -> None:
-        """`makers` alternate: each outer fold's inner engine, then that of its outer split."""
-        self._search, self._over = search, False
-        self._folds = [
-            _OuterFold(search, SearchState(inner(), space, progress), outer())
-            for inner, outer in zip(makers[::2], makers[1::2], strict=True)
-        ]
+        self, search: Search, folds: Sequence[OuterFold], nesting: Nesting,
+        losses: RowLosses | None, least_goal: int = 0,
+    ) -> None:  # fmt: skip
+        self._search, self._folds, self._nesting, self._losses = search, folds, nesting, losses
+        self._goal, self._over = max(least_goal, search.low + LEAST_PATIENCE), False
 
-    def reach(self, size: int) -> int:
-        """Search on to this size, unless past the peak. Returns the largest size still open."""
+    def _has_reached(self, size: int) -> bool:
         sign = 1 if self._search.growing else -1
-        while not self._over and not all(
-            any(sign * seen >= sign * size for seen in fold.state.records) for fold in self._folds
-        ):
-            self._extend()
-        return max(*self._scores(), self._search.low) if self._over else self._search.high
+        return all(sign * fold.size >= sign * size for fold in self._folds)
 
-    def finish(self) -> dict[int, Floats]:
+    def advance(self, size: int) -> bool:
+        """Search on to this size, whatever the losses. False if the searches end before it."""
+        while not self._has_reached(size):
+            if not sum(fold.extend() for fold in self._folds):
+                return False
+        return True
+
+    def pace(self, size: int) -> int:
+        """Search on to this size, unless more cannot help. Returns the largest size still open."""
+        while not self._over and not self._has_reached(size):
+            self._step()
+        return max(*self._sizes(), self._search.low) if self._over else self._search.high
+
+    def finish(self) -> Curve:
         while not self._over:
-            self._extend()
-        scores, self._folds = self._scores(), []  # their engines' memory is free again
-        return scores
+            self._step()
+        return self.curve()
 
-    def _extend(self) -> None:
-        moved = sum(fold.extend() for fold in self._folds)  # each takes one step
-        self._over = not moved or (self._search.growing and self._is_past_peak())
+    def _step(self) -> None:
+        ended = self._search.growing and self._has_reached(self._search.high + 1)
+        moved = not ended and sum(fold.extend() for fold in self._folds)
+        if moved and self._search.growing and self._has_reached(self._goal):
+            choice = choose(self.curve(), range(self._search.low, self._search.high + 1))
+            self._goal = choice.goal if choice else 0
+            moved = not self._has_reached(self._goal)
+        self._over = not moved
 
-    def _scores(self) -> dict[int, Floats]:
-        """Size → outer scores, for the empty model and the sizes in range that all have reached."""
+    def _sizes(self) -> list[int]:
+        """0, and the sizes in range that every fold has reached."""
         shared = set.intersection(*(set(fold.scores) for fold in self._folds))
-        sizes = [0, *sorted(s for s in shared if self._search.low <= s <= self._search.high)]
-        return {size: np.array([fold.scores[size] for fold in self._folds]) for size in sizes}
+        return [0, *sorted(s for s in shared if max(self._search.low, 1) <= s <= self._search.high)]
 
-    def _is_past_peak(self) -> bool:
-        scores = self._scores()
-        if not (sizes := [size for size in scores if size]):
-            return False
-        table = np.array([scores[size] for size in sizes])
-        means = np.where(np.isnan(table), 0, table).mean(axis=1).tolist()
-        best = sizes.index(self._folds[0].state.best_size(dict(zip(sizes, means, strict=True))))
-        return len(sizes) - 1 - best >= max(PATIENCE, PATIENCE_SHARE * best)
-
-
-class Verdict(NamedTuple):
-    size: int  # the smallest within one standard error of the best, fold by fold
-    gain: float  # of the best size over the empty model
-    significant: bool
-
-
-def summarise(scores: dict[int, Floats], state: SearchState) -> Verdict | None:
-    """None if no size has a score. Folds on which the scorer is undefined are left out."""
-    sizes = [size for size in scores if size]
-    usable = np.isfinite([scores[size] for size in sizes]).all(axis=0)
-    if not (sizes and usable.any()):
-        return None
-    best = scores[state.best_size({size: scores[size][usable].mean() for size in sizes})][usable]
-    losses = {size: best - scores[size][usable] for size in sizes}
-    size = min(size for size, loss in losses.items() if loss.mean() <= _standard_error(loss))
-    gains = best - scores[0][usable]
-    if not np.isfinite(gains).all():  # this estimator has no model without features
-        return Verdict(size, np.inf, True)
-    # One fold that gains far more than the others widens the standard error, but is no noise.
-    clear = gains.mean() > SIGNAL * _standard_error(gains) or gains.min() > SIGNAL * np.ptp(best)
-    clear = clear and state.beats(best.mean(), (best - gains).mean())
-    return Verdict(size, gains.mean(), bool(clear))
-
-
-def _standard_error(values: Floats) -> float:
-    return values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else 0.0
+    def curve(self, judges_score: bool = True) -> Curve:
+        """Unless the `judges_score`, the scores are those of their predictions."""
+        sizes = self._sizes()
+        scores = np.array([[fold.scores[size] for fold in self._folds] for size in sizes])
+        if self._losses is None:
+            return Curve(np.array(sizes), scores, None, np.empty(0), self._nesting.n_deals)
+        curve = self._losses.curve(
+            sizes, [[f.results[size] for f in self._folds] for size in sizes]
+        )
+        if not judges_score:
+            return curve
+        return curve._replace(
+            scores=scores, losses=curve.losses if self._folds[0].by_rows else None
+        )

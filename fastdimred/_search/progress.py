@@ -27,6 +27,10 @@ class Progress:
         if not self._knows_total:
             self._bar.total = self._bar.n + n_candidates
 
+    def advance(self, n_candidates: int) -> None:
+        self.begin_move(n_candidates)
+        self.scored(n_candidates)
+
     def end_move(self, size: int, score: float) -> None:
         if not self._bar.disable:
             self._bar.set_postfix_str(f"size {size}, score {score:.4g}", refresh=False)

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from math import comb
 
+import numpy as np
+
+from fastdimred._engines.protocol import Visit
 from fastdimred._search.results import Move
 from fastdimred._search.state import Candidate, SearchState
 
@@ -26,6 +29,17 @@ class Sequential:
     def growing(self) -> bool:
         return self.direction != "backward"
 
+    @property
+    def is_open(self) -> bool:
+        """Whether the size is still to be chosen."""
+        return self.tol is None and self.low < self.high
+
+    @property
+    def is_plain_forward(self) -> bool:
+        return (self.direction, self.step) == ("forward", 1) and not (
+            self.floating or self.plus_minus
+        )
+
     def paced_by(self, pace: Callable[[int], int]) -> "Sequential":
         return replace(self, pace=pace)
 
@@ -34,6 +48,23 @@ class Sequential:
             for unit in state.aliased_units()[::-1, None]:
                 yield state.move(unit)
         yield from (self._both if self.direction == "both" else self._one_way)(state)
+
+    def follow(self, state: SearchState, visits: Iterator[Visit]) -> Iterator[Move]:
+        """Make another search's moves. `tol` judges each new size by the state's own score."""
+        sign, furthest = 1 if self.growing else -1, next(visits).size
+        for visit in visits:
+            high = self.high if self.pace is None else self.pace(visit.size)
+            if self.growing and visit.size > high and not self.plus_minus:
+                return
+            columns = np.concatenate([visit.added, visit.removed])
+            units = np.array(list(dict.fromkeys(state.space.unit_of[columns].tolist())))
+            if sign * visit.size > sign * furthest:
+                furthest = visit.size
+                if self.tol is not None and not self._worthwhile(
+                    state, state.trial(units), self.growing
+                ):
+                    return
+            yield state.move(units)
 
     def final_size(self, state: SearchState) -> int:
         """The size of the answer, once the moves have run out."""

@@ -1,90 +1,101 @@
-"""The default size: nested validation, with the extended BIC as a floor where that is sound."""
+"""The size rule: the smallest subset whose held-out loss is as good as the best.
 
-import warnings
+Its excess over the least loss must be both small, beside that loss's standard error, and not
+significant in a paired t-test. If the model without features passes that test too, the least size
+is kept.
+"""
+
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import stdtrit
 
-from fastdimred._data import memory
-from fastdimred._engines.protocol import Model, Plan, Problem
-from fastdimred._scoring.criteria import BIC, ExtendedBIC
-from fastdimred._scoring.validation import Validation
-from fastdimred._search.nested import summarise
-from fastdimred._search.results import Move
-from fastdimred._search.state import SearchState
+from fastdimred._scoring.losses import Curve
+from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats
 
-ROWS_PER_COLUMN = 8  # with fewer, BIC's large-sample penalty is too weak to trust
-ORDERED = 1 / 10_000  # the p-value below which folds differ
+SMALL_EXCESS = 0.4  # standard errors; chosen on real data, for about half of the lasso's features
+CONFIDENCE = 0.975  # one-sided
+LEAST_PATIENCE, MOST_PATIENCE = 6, 100  # a search goes on to twice the chosen size, within these
 
 
-def choose_size(
-    scores: dict[int, Floats], low: int, state: SearchState, problem: Problem, model: Model
-) -> int:
-    """From the outer folds' `scores`, among the sizes that the final search reached too."""
-    scores = {size: folds for size, folds in scores.items() if not size or size in state.records}
-    verdict = summarise(scores, state)
-    low = min(size for size in state.records if size >= low)  # steps of several units may skip it
-    if verdict is None:
-        return low
-    sound = BIC.needs in model.provides and problem.validation.independent_rows
-    # Inner searches see 64% of the rows and miss weak features that the final search finds.
-    # They must gain something, though: alone, the extended BIC fits outliers of a skewed y.
-    if sound and not _folds_differ(problem) and verdict.gain > 0:
-        floor = _extended_bic_size(state, [size for size in scores if size], problem, model)
-        if floor:
-            return max(floor, verdict.size)
-    if verdict.significant:
-        return verdict.size
-    warnings.warn(
-        "The data show no signal: under nested validation no subset beat the model without "
-        f"features by more than noise. Keeping {low} feature{'s' * (low > 1)}.",
-        stacklevel=4,
+class Choice(NamedTuple):
+    size: int
+    best_size: int
+    least_loss: float
+    is_clear: bool  # whether the best size is significantly better than no features
+
+    @property
+    def goal(self) -> int:
+        """How far a growing search must have gone, for this choice to stand."""
+        return self.size + min(self.size + LEAST_PATIENCE, MOST_PATIENCE)
+
+
+class _Losses:
+    """Sums (sizes, bins) over independent bins: of rows or, where only scores count, of folds."""
+
+    def __init__(self, curve: Curve, by_rows: bool = True) -> None:
+        if by_rows and curve.losses is not None:
+            usable = np.isfinite(curve.losses[1:].sum(axis=2)).any(axis=0)
+            sums, weights = curve.losses[:, usable].sum(axis=1), curve.weights[usable].sum(axis=0)
+            self._overlap = 1
+        else:  # each deal scores the same rows again
+            sums, self._overlap = -curve.scores, curve.n_deals
+            weights = np.isfinite(sums[1:]).any(axis=0).astype(float)
+        self.sums, self._weights = sums[:, weights > 0], weights[weights > 0]
+        self.freedom = max(len(self._weights) / self._overlap - 1, 1)
+
+    def mean(self, sums: Floats) -> Floats:
+        return sums.sum(axis=-1) / (self._weights.sum() or np.nan)
+
+    def standard_error(self, sums: Floats) -> Floats:
+        deviations = (sums - self.mean(sums)[..., None] * self._weights) / self._weights.sum()
+        return np.sqrt((deviations**2).sum(axis=-1) * self._overlap * (1 + 1 / self.freedom))
+
+    def margins(self, best: int) -> Floats:
+        """The least significant excess of each size over the best.
+
+        Where the best is far better, most of the paired spread is signal. So that spread counts
+        for no more than it would be between two independent models as good as the best.
+        """
+        paired = self.standard_error(self.sums - self.sums[best])
+        independent = np.sqrt(2) * self.standard_error(self.sums[best])
+        return stdtrit(self.freedom, CONFIDENCE) * np.minimum(paired, independent)
+
+
+def choose(curve: Curve, allowed: Collection[int], classifies: bool = False) -> Choice | None:
+    """None if no allowed size has a score. Folds on which no size has one are left out."""
+    losses = _Losses(curve)
+    means = losses.mean(losses.sums)
+    places = np.flatnonzero(
+        np.isfinite(means) & [size > 0 and size in allowed for size in curve.sizes.tolist()]
     )
-    return low
+    if not len(places):
+        return None
+    best = places[means[places].argmin()]
+    baseline = 0 if np.isfinite(means[0]) else places[0]  # an estimator may have no empty model
+    rounding = SCORE_TIE * abs(means[baseline])
+    margins, excess = losses.margins(best), means - means[best] - rounding
+    small = SMALL_EXCESS * losses.standard_error(losses.sums[best])
+    chosen = next(place for place in places if excess[place] <= min(small, margins[place]))
+    is_clear = best == baseline or excess[baseline] > margins[baseline]
+    if classifies and not is_clear:  # an overconfident classifier's labels may still be good
+        folds = _Losses(curve, by_rows=False)
+        gain = folds.mean(folds.sums[baseline] - folds.sums[best])
+        is_clear = gain > folds.margins(best)[baseline] + rounding
+    if curve.may_be_drift is not None and curve.may_be_drift[best]:
+        is_clear = False
+    return Choice(int(curve.sizes[chosen]), int(curve.sizes[best]), means[best], bool(is_clear))
 
 
-def _folds_differ(problem: Problem) -> bool:
-    """Whether y differs between the folds by more than chance, as in sorted rows or a trend."""
-    if problem.validation.pooled or len(problem.validation.splits) < 2:
-        return False
-    y = problem.target.columns
-    folds = [y[:, rows] - y[:, :1] for _, rows in problem.validation.splits]
-    sizes = np.array([fold.shape[1] for fold in folds])
-    means = np.array([fold.mean(axis=1) for fold in folds])
-    between = sizes @ (means - sizes @ means / sizes.sum()) ** 2 / (len(folds) - 1)
-    within = sizes @ [fold.var(axis=1) for fold in folds] / (sizes - 1).sum()
-    with np.errstate(all="ignore"):  # a constant y has no p-value
-        p_values = fdtrc(len(folds) - 1, (sizes - 1).sum(), between / within)
-    if differ := bool((p_values * len(y) < ORDERED).any()):
-        warnings.warn(
-            "y differs between the folds by more than chance, so the rows seem to be in some "
-            "order, and each fold is scored by extrapolating. For sorted rows use "
-            "cv=KFold(shuffle=True); for a series, cv=TimeSeriesSplit().",
-            stacklevel=5,
-        )
-    return differ
-
-
-def _extended_bic_size(state: SearchState, sizes: list[int], problem: Problem, model: Model) -> int:
-    """Replay the path on all rows, on a copy of just its columns if there is room for one."""
-    X, target, *_ = problem
-    moves = [Move(state.path.start.features, (), 0, ()), *state.path.moves]
-    used, (n, d) = np.unique([j for move in moves for j in move.added]).astype(np.intp), X.shape
-    plan = Plan(added_columns=len(used))
-    if len(used) < d and 16 * n * len(used) <= memory.for_caches():
-        X = X.take(used)
-    else:
-        used = np.arange(d)
-    problem = Problem(X, target, Validation.training_only(np.arange(n)), BIC())
-    engine = model.engines([problem], plan)[0]()
-    scores, count = {0: engine.fold_scores()[0]}, 0
-    size_at = {state.records[size].position: size for size in sizes}
-    for position, move in enumerate(moves, -1):
-        engine.apply(used.searchsorted(move.added), used.searchsorted(move.removed))
-        count += len(move.added) - len(move.removed)
-        if position in size_at and ROWS_PER_COLUMN * count <= n:
-            # Past d / 2 the number of subsets falls again, which is no reason to take more.
-            penalty = ExtendedBIC.search_penalty(d, min(count, d // 2))
-            scores[size_at[position]] = engine.fold_scores()[0] - penalty
-    return state.best_size(scores)
+def is_better(curve: Curve, size: int, other: Curve, other_size: int) -> bool:
+    """Whether one subset beats another, on the folds that both have, by a paired standard error."""
+    other = other.first(curve.scores.shape[1])
+    pairs = [(each, each.sizes.searchsorted(k)) for each, k in ((curve, size), (other, other_size))]
+    scores = np.array([each.scores[at] for each, at in pairs])
+    by_rows = [each.losses[at] for each, at in pairs if each.losses is not None]
+    losses = _Losses(curve._replace(scores=scores, losses=np.array(by_rows) if by_rows else None))
+    gains = losses.sums[1] - losses.sums[0]
+    rounding = SCORE_TIE * (1 if by_rows else abs(losses.mean(losses.sums[1])))
+    return bool(losses.mean(gains) > losses.standard_error(gains) + rounding)

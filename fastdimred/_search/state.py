@@ -122,6 +122,11 @@ class SearchState:
         tolerance = self.rounding if second is None else rounding
         return tied[_descending(fine, wanted, tolerance, by_change)].tolist()
 
+    def trial(self, units: Indices) -> Candidate:
+        """The score after adding these units, or after removing them."""
+        scores = self._measure(self._scores, units[None], not self.chosen[units[0]])
+        return Candidate(units, scores[0])
+
     def would_set_record(self, size: int, score: float) -> bool:
         if size not in self.records:
             return True

@@ -71,7 +71,7 @@ def softmax(logits: Floats, out: Floats) -> None:
 
 
 @helper
-def _errors(fit: Fit, probabilities: Floats, out: Floats) -> None:
+def gradient_in_logits(fit: Fit, probabilities: Floats, out: Floats) -> None:
     """Overwrite `out` (L, rows) with weight · (p − indicator), the gradient in the logits."""
     for c in range(len(out)):
         label = c if len(out) > 1 else 1
@@ -127,7 +127,7 @@ def _solve(factor: Floats, vector: Floats) -> float:
 
 
 @helper
-def _predict(values: Floats, columns: Indices, coefficients: Floats, out: Floats) -> None:
+def predict(values: Floats, columns: Indices, coefficients: Floats, out: Floats) -> None:
     """Overwrite `out` (L, rows) with the logits."""
     for c in range(len(out)):
         line = out[c]
@@ -155,9 +155,9 @@ def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int, goal: 
             for j in range(i + 1):
                 hessian[i, j] = fit.hessian[i, j]
     else:
-        _predict(fit.train, columns, coefficients, logits)
+        predict(fit.train, columns, coefficients, logits)
         softmax(logits, probabilities)
-    _errors(fit, probabilities, errors)
+    gradient_in_logits(fit, probabilities, errors)
     previous = np.inf
     for number in range(MAX_STEPS):
         for attempt in range(2):
@@ -173,8 +173,8 @@ def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int, goal: 
                 break
         previous, length = decrement, 1.0
         if decrement > goal:
-            _predict(fit.train, columns, step, change)
-            length = _line_search(
+            predict(fit.train, columns, step, change)
+            length = line_search(
                 fit, columns, coefficients, step, decrement, change, logits, probabilities, errors
             )
         for i in range(size):
@@ -184,7 +184,7 @@ def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int, goal: 
 
 
 @allocating_helper
-def _line_search(
+def line_search(
     fit: Fit,
     columns: Indices,
     coefficients: Floats,
@@ -206,7 +206,7 @@ def _line_search(
             for i in range(logits.shape[1]):
                 logits[c, i] -= (length - taken) * change[c, i]
         softmax(logits, probabilities)
-        _errors(fit, probabilities, errors)
+        gradient_in_logits(fit, probabilities, errors)
         for c in range(n_logits):
             slope -= dot(errors[c], change[c])
         for i in range(len(step)):
@@ -239,7 +239,7 @@ def _refit(fit: Fit, move: Indices, size: float, out: Floats) -> Floats:
     columns, coefficients = columns[:count], coefficients[: count * n_logits]
     goal = NEWTON_TOLERANCE * fit.weights.sum() * max(size, LEAST_LOGIT) ** 2
     _newton(fit, columns, coefficients, known, goal)
-    _predict(fit.held_out, columns, coefficients, out)
+    predict(fit.held_out, columns, coefficients, out)
     return coefficients
 
 
@@ -262,6 +262,6 @@ def try_moves(
 def prepare(fit: Fit) -> None:
     """Overwrite the fit's logits, probabilities and Hessian, from its coefficients."""
     columns = np.arange(len(fit.coefficients))
-    _predict(fit.train, columns, fit.coefficients.ravel(), fit.logits)
+    predict(fit.train, columns, fit.coefficients.ravel(), fit.logits)
     softmax(fit.logits, fit.probabilities)
     _hessian(fit, columns, 0, fit.probabilities, fit.hessian)

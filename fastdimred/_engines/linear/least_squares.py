@@ -21,6 +21,7 @@ from fastdimred._engines.predicting import REGRESSOR
 from fastdimred._engines.protocol import EngineMaker, Model, Moves, Plan, Problem, SubsetRequest
 from fastdimred._scoring.criteria import RSS, Regression
 from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.losses import LinearRule
 from fastdimred._scoring.validation import HeldOut, LeaveOneOut
 from fastdimred._tolerances import TINY
 from fastdimred._types import Floats, Indices
@@ -101,7 +102,7 @@ class LeastSquares(Model):
             )
 
 
-class _ErrorEngine(SweepEngine):
+class ErrorEngine(SweepEngine):
     """Scores from sums of squared errors, which are the targets' diagonal entries."""
 
     name = ResidualEngine.name
@@ -119,6 +120,12 @@ class _ErrorEngine(SweepEngine):
         errors, imprecise, active = outcomes
         return Measurement(scores, Outcomes(errors, imprecise[columns], active.take(columns, 0)))
 
+    def predictions(self) -> LinearRule:
+        design, columns = self.factorisation.design, self.factorisation.subset
+        slopes = self.factorisation.tableau.coefficients(np.concatenate([columns, design.fixed]))
+        level = design.offsets[design.targets] + slopes[:, len(columns) :].sum(axis=1)
+        return LinearRule(columns, design.offsets[columns], slopes[:, : len(columns)], level)
+
     def batch_size(self, width: int) -> int:
         design = self.factorisation.design
         if width == 1:
@@ -126,7 +133,7 @@ class _ErrorEngine(SweepEngine):
         return memory.batch_values() // (len(design.splits) * len(design.targets) + width * width)
 
 
-class SquaredErrorEngine(_ErrorEngine):
+class SquaredErrorEngine(ErrorEngine):
     def __init__(self, problem: Problem, factorise: Factorise) -> None:
         super().__init__(problem, factorise())
         self.metric = problem.scorer.metric(HeldOut(problem.validation, problem.target))
@@ -138,7 +145,7 @@ class SquaredErrorEngine(_ErrorEngine):
         return self.metric.from_errors(self.factorisation.tableau.errors())[0]
 
 
-class CriterionEngine(_ErrorEngine):
+class CriterionEngine(ErrorEngine):
     """RSS on the training rows, and the criteria built on it."""
 
     def __init__(self, problem: Problem, factorise: Factorise) -> None:

@@ -12,7 +12,8 @@ from fastdimred._engines.linear.sweep.predictions import outputs, try_updates
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.predicting import Predictions, class_tie
-from fastdimred._engines.protocol import NO_COLUMNS, Moves, Plan, Problem
+from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, Moves, Plan, Problem
+from fastdimred._scoring.losses import margin_probabilities
 from fastdimred._types import Floats, Indices
 
 
@@ -70,6 +71,9 @@ class RidgeClassifierEngine(ResidualEngine):
             residuals, available = super().outputs(moves)
             return Predictions(self._signs - residuals, available)
         return Predictions(*self.factorisation.measure(moves, partial(self._predict, False)))
+
+    def predictions(self) -> Floats:
+        return margin_probabilities(self.outputs(NO_MOVE).values[0])
 
     def labels(self, moves: Moves) -> Predictions:
         if self.by_leverage:

@@ -21,7 +21,7 @@ from fastdimred._engines.protocol import Plan, Problem
 from fastdimred._scoring.validation import LeaveOneOut, all_splits
 from fastdimred._types import Floats
 
-Factorise = Callable[[], Factorisation]
+Factorise = Callable[..., Factorisation]  # it may be given a factor for the penalty
 
 
 class LinearSystem(NamedTuple):
@@ -67,11 +67,11 @@ class LinearSystem(NamedTuple):
         request = Request(row_groups, offsets[None, :d], extra)
         products = CrossProducts(X, request, plan.most_columns, whole)
 
-        def factorise(design: Design, mix: Floats) -> Factorisation:
+        def factorise(design: Design, mix: Floats, factor: float = 1.0) -> Factorisation:
             if self.penalty is not None:
                 weight = mix[:, 0] @ row_groups.totals(n)[:, None]
                 spread = variances(X, row_groups, mix[:, 0], products.totals, offsets[:d])
-                penalty, shrinkage = memory.track(self.penalty(spread, weight)), None
+                penalty, shrinkage = memory.track(factor * self.penalty(spread, weight)), None
                 if self.classify and len(self.targets):
                     shrinkage = notable_shrinkage((spread / (spread + penalty / weight)).max(0))
                 design = design._replace(penalty=penalty, shrinkage=shrinkage)

@@ -63,6 +63,11 @@ class Tableau(History):
         targets = self._state.targets
         return self.view.diagonal[:, -1, targets[0] : targets[-1] + 1, None]
 
+    def coefficients(self, columns: Indices) -> Floats:
+        """(targets, columns), in the first split. An aliased column has none."""
+        swept = self._state.status[0, columns] == SWEPT
+        return np.where(swept, self._state.target_rows[:, 0, 0, columns], 0.0)
+
     def diagonal(self, columns: Indices | slice) -> Floats:
         """(splits, columns), of A."""
         return self.view.diagonal[:, 0, columns]

@@ -1,0 +1,215 @@
+"""What the estimators that select and predict share: a guided search, and then a final fit."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from fastdimred._api import inputs
+from fastdimred._api.options import require
+from fastdimred._api.problem import Metadata
+from fastdimred._api.sequential import SequentialSelector
+from fastdimred._api.table import Table
+from fastdimred._data import memory
+from fastdimred._data.matrix import Storage
+from fastdimred._engines.final.model import Estimates, FinalModel
+from fastdimred._engines.final.summary import Spreads, tests
+from fastdimred._engines.protocol import Model
+from fastdimred._engines.registry import choose_model
+from fastdimred._extraction.lda_model import Decision, decision_for
+from fastdimred._extraction.projection import RowMap
+from fastdimred._extraction.standardized import Centre
+from fastdimred._kernels.threads import kernel_threads
+from fastdimred._scoring.splits import weighted_rows
+from fastdimred._scoring.target import Target
+from fastdimred._search.guided import on_all_rows
+from fastdimred._search.selection import Selection, Stopped
+from fastdimred._types import Array, Floats, Indices, is_number
+
+INTERCEPT = "(intercept)"
+
+
+class SubsetModel(SequentialSelector):
+    _records = {"_spreads": Spreads}
+    _final: ClassVar[FinalModel]
+    tol = plus_minus = max_subsets = None
+    features_per_step = 1
+
+    alpha: Any
+
+    @abstractmethod
+    def _estimator_with(self, alpha: float) -> Any:
+        """The final model, in scikit-learn's terms."""
+
+    @abstractmethod
+    def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target: ...
+
+    @abstractmethod
+    def _output_names(self, count: int) -> dict[str, list[Any]]:
+        """A column that names the rows of `coef_`, or their last ones, if there are several."""
+
+    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
+        automatic = isinstance(self.alpha, str) and self.alpha == "auto"
+        valid = automatic or (is_number(self.alpha) and 0 <= self.alpha < np.inf)
+        require(valid, "alpha", self.alpha, "'auto' or a number, zero or more")
+        super()._check_options(has_X_val, has_y_val)
+
+    def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:
+        if params:
+            raise TypeError(f"fit got unexpected arguments: {sorted(params)}.")
+        return Metadata(sample_weight, groups, {}, None)
+
+    def _select(self, selection: Selection, model: Model) -> None:
+        problem = on_all_rows(selection.problem)
+        rows = problem.validation.splits[0].train
+        weight = float(problem.target.weights_of(rows).sum())
+
+        def alpha_at(size: int) -> float:
+            if self.alpha != "auto":
+                return float(self.alpha)
+            subsets = [tuned.subset(fold, size) for fold in range(len(selection.nesting.outer))]
+            if not any(map(len, subsets)):
+                return 0.0
+            return weight * self._final.validate(problem, selection.nesting, subsets)
+
+        with suppress(Stopped):
+            if selection.guide is None:
+                selection.run(model)
+            else:
+                tuned = selection.tune()
+                if self.scoring is None or not selection.chooses_size:
+                    selection.follow_own_model(tuned)
+                else:
+                    judge = self._estimator_with(alpha_at(tuned.choice.size if tuned.choice else 1))
+                    selection.follow(tuned, choose_model(judge, selection.problem))
+        answer = selection.answer
+        assert answer is not None
+        size = answer.state.size if answer.size is None else answer.size
+        self.alpha_ = 0.0 if selection.guide is None else alpha_at(size)
+        columns = np.array(answer.step().features, np.intp)
+        rule = self._final.fit(problem, columns, self.alpha_)
+        coef = np.zeros((len(rule.level), problem.X.shape[1]))
+        coef[:, rule.columns] = rule.slopes
+        self._set_coefficients(problem.target, coef, rule.intercept)
+        self._spreads = Spreads.of(
+            problem.X.take(columns), problem.target, rows, problem.criterion.classifies
+        )
+
+    def _set_coefficients(self, target: Target, coef: Floats, intercept: Floats) -> None:
+        self.coef_: Any = coef
+        self.intercept_: Any = intercept
+
+    @property
+    def coef_names_(self) -> Array:
+        check_is_fitted(self)
+        names = getattr(self, "feature_names_in_", None)
+        return (
+            np.array([f"x{j}" for j in range(self.n_features_in_)], object)
+            if names is None
+            else names
+        )
+
+    def _read_columns(self, X: Any, columns: Indices) -> tuple[Storage, Any]:
+        """Those columns of X, and their names. Of a frame, no other column is read."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and hasattr(type(X), "columns"):
+            return inputs.read_named(X, names[columns].tolist()), names[columns]
+        matrix = inputs.read_matrix(X)
+        inputs.remember_columns(self, X, matrix, reset=False)
+        if matrix.readable:
+            inputs.check_finite(matrix, names)
+        part = matrix.take(columns)
+        assert isinstance(part, Storage)
+        return part, self.coef_names_[columns]
+
+    def _linear(self, X: Any, row_map: Callable[[Decision, Centre], RowMap]) -> Any:
+        """Map the rows through `coef_` and `intercept_`, which the user may have changed."""
+        check_is_fitted(self, "coef_")
+        coef = np.atleast_2d(self.coef_)
+        columns = np.flatnonzero(coef.any(axis=0))
+        columns = columns if len(columns) else np.array([self.support_.argmax()])
+        matrix, names = self._read_columns(X, columns)
+        rule = decision_for(coef[:, columns], np.asarray(self.intercept_), None, None)
+        return row_map(*rule).apply(matrix, partial(inputs.check_finite, names=names))
+
+    def summary(self, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> Table:
+        """A table of the selected terms, in order of entry.
+
+        Parameters
+        ----------
+        X, y : optional
+            Rows to fit the terms to afresh, without a penalty, for standard errors, 95% intervals
+            and p-values. Those are valid only if the rows took no part in the selection.
+        sample_weight : array of shape (n_samples,), optional
+            The frequencies of those rows.
+
+        Returns
+        -------
+        Table
+            `term`, `coef`, `std_coef` and `step`; with rows, also `std_error`, `low`, `high` and
+            `p_value`. `std_coef` is for one standard deviation of the term, in standard deviations
+            of y or in log odds. `step` is the move that last added the term, or 0 for the start.
+        """
+        check_is_fitted(self, "coef_")
+        if (X is None) != (y is None):
+            raise ValueError("summary needs both X and y, or neither.")
+        columns, spreads, note = self.get_support(indices=True), self._spreads, ""
+        values, more = np.c_[np.ravel(self.intercept_), np.atleast_2d(self.coef_)[:, columns]], {}
+        if X is not None:
+            estimates, spreads = self._estimate(X, y, sample_weight, columns)
+            values, more = estimates.coefficients, tests(estimates)
+            note = "Errors and p-values hold only if these rows took no part in the selection."
+            if spreads.are_of_same_rows(self._spreads):
+                note = (
+                    "These are the training rows, which chose the terms, so the p-values are too "
+                    "small and the intervals too narrow. Use rows that took no part in the fit."
+                )
+                warnings.warn(note, stacklevel=2)
+        entry = dict.fromkeys(columns.tolist(), 0)
+        position = self.subsets_.positions.get(self.n_features_to_select_, -1)
+        for number, move in enumerate(self.path_.moves[: position + 1], 1):
+            entry.update({column: number for column in move.added if column in entry})
+        order = [0, *(1 + np.argsort(list(entry.values()), kind="stable"))]
+        cells = {
+            key: np.array(names, object)[:, None]
+            for key, names in self._output_names(len(values)).items()
+        }
+        cells["term"], cells["coef"] = (
+            np.array([INTERCEPT, *self.coef_names_[columns]], object),
+            values,
+        )
+        cells["std_coef"] = np.c_[np.full(len(values), None), spreads.standardised(values[:, 1:])]
+        cells["step"] = np.array([None, *entry.values()])
+        table = {
+            key: np.broadcast_to(each, values.shape)[:, order].ravel().tolist()
+            for key, each in (cells | more).items()
+        }
+        return Table(table, note)
+
+    def _estimate(
+        self, X: Any, y: Any, sample_weight: Any, columns: Indices
+    ) -> tuple[Estimates, Spreads]:
+        if not len(columns):
+            raise ValueError("No feature is selected, so there is nothing to test.")
+        with memory.budget(self.max_memory), kernel_threads(self.n_jobs):
+            matrix, names = self._read_columns(X, columns)
+            n_rows = matrix.shape[0]
+            target = self._read_target(y, n_rows, inputs.read_weights(sample_weight, n_rows))
+            rows = weighted_rows(n_rows, target.weights, "A summary")
+            with inputs.explaining_errors(matrix, names):
+                spreads = Spreads.of(matrix, target, rows, is_classifier(self))
+                try:
+                    return self._final.estimate(matrix, target), spreads
+                except np.linalg.LinAlgError:
+                    separable = ", or they separate the classes" if is_classifier(self) else ""
+                    raise ValueError(
+                        f"The {len(columns)} selected terms have no unique unpenalised fit on "
+                        f"these {len(rows):,} rows: they are too many or collinear{separable}. "
+                        "Give more rows, or select fewer features."
+                    ) from None

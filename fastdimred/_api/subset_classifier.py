@@ -1,0 +1,170 @@
+"""The public classifier that selects its own features."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.class_weight import compute_class_weight
+
+from fastdimred._api import inputs, options
+from fastdimred._api.problem import Metadata, criterion_of
+from fastdimred._api.subset import SubsetModel
+from fastdimred._data.matrix import Storage
+from fastdimred._data.memory import MAX_MEMORY
+from fastdimred._engines.final.logistic import Multinomial
+from fastdimred._engines.guide.ridge import LinearGuide
+from fastdimred._engines.protocol import Guide, Problem
+from fastdimred._extraction.lda_model import Decision
+from fastdimred._scoring.target import Target
+from fastdimred._search.nested import Search
+from fastdimred._types import Floats, is_number
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SubsetClassifier(ClassifierMixin, SubsetModel):
+    """Logistic regression on a few features, which it selects itself.
+
+    A ridge model of the class indicators ranks the features, and validation chooses how many to
+    keep. The coefficients are those of `LogisticRegression(C=1 / alpha_)` on the standardised
+    selected columns, given in X's own units.
+
+    Parameters
+    ----------
+    alpha : "auto" or float, default="auto"
+        The ridge penalty. "auto" takes the one with the best held-out log loss, which keeps the
+        probabilities calibrated.
+    class_weight : dict or "balanced", optional
+        Multiplies the rows' weights. Probabilities then hold for the reweighted classes.
+    n_features_to_select : "auto", int, float or (int, int), default="auto"
+    direction : {"forward", "backward", "both"}, default="forward"
+    floating : bool, default=False
+    criterion : {"cv"}, default="cv"
+    scoring : str or callable, optional
+        What chooses the size. The default is the Brier score, which also suits rare classes.
+    cv : int, splitter or iterable, default=5
+        The folds that choose the size and the penalty.
+    feature_groups, include, exclude, start, n_jobs, progress, callback, max_memory
+        As in `SequentialFeatureSelector`.
+
+    Attributes
+    ----------
+    classes_ : ndarray
+    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
+        Zero where a feature is not selected.
+    intercept_ : ndarray of shape (1,) or (n_classes,)
+    coef_names_ : ndarray of str
+    alpha_ : float
+    nested_scores_ : dict
+        Size → each outer fold's accuracy of the ranking model, or `scoring` of the final one.
+    support_, n_features_to_select_, path_, subsets_
+        As in `SequentialFeatureSelector`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> X, y = load_breast_cancer(return_X_y=True)
+    >>> model = SubsetClassifier().fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.93
+    True
+    """
+
+    alpha: float | str = "auto"
+    class_weight: Any = None
+    n_features_to_select: Any = "auto"
+    direction: str = "forward"
+    floating: bool = False
+    criterion: str = "cv"
+    scoring: Any = None
+    cv: Any = 5
+    feature_groups: Any = None
+    include: Any = None
+    exclude: Any = None
+    start: Any = None
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    callback: Any = None
+    max_memory: float = MAX_MEMORY
+
+    _final = Multinomial()
+
+    def _estimator(self) -> Any:
+        return LogisticRegression()
+
+    def _estimator_with(self, alpha: float) -> Any:
+        return make_pipeline(StandardScaler(), LogisticRegression(C=1 / alpha if alpha else np.inf))
+
+    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
+        options.require(
+            not criterion_of(self), "criterion", self.criterion, "'cv' for a classifier"
+        )
+        given = self.class_weight
+        if isinstance(given, dict):
+            valid = all(is_number(value) and 0 <= value < np.inf for value in given.values())
+        else:
+            valid = given is None or (isinstance(given, str) and given == "balanced")
+        options.require(valid, "class_weight", given, "None, 'balanced' or a dict of weights")
+        super()._check_options(has_X_val, has_y_val)
+
+    def _problem(
+        self, X: Storage, y: Any, metadata: Metadata, X_val: Storage | None, y_val: Any
+    ) -> Problem:
+        with inputs.explaining_errors(X, None):
+            X.require_readable("SubsetClassifier")
+        y, weights = (
+            inputs.read_classes(y, X.shape[0]),
+            inputs.read_weights(metadata.weights, X.shape[0]),
+        )
+        if self.class_weight is not None:
+            classes, codes = inputs.weighted_classes(y, weights)
+            factors = compute_class_weight(
+                self.class_weight, classes=classes, y=classes[codes], sample_weight=weights
+            )
+            weights = inputs.read_weights(
+                factors[codes] * (1 if weights is None else weights), len(y)
+            )
+        classes, codes = inputs.weighted_classes(y, weights)  # a class of no weight is absent
+        inputs.check_several_classes(classes)
+        if y_val is not None and X_val is not None:
+            labels = inputs.read_classes(y_val, X_val.shape[0])
+            if unknown := set(labels.tolist()) - set(classes.tolist()):
+                raise ValueError(f"y_val has labels {sorted(unknown)}, which y lacks.")
+        return super()._problem(X, classes[codes], metadata._replace(weights=weights), X_val, y_val)
+
+    def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
+        return LinearGuide(classifies=True), False
+
+    def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
+        target = Target(inputs.read_classes(y, n_rows), weights)
+        if target.classes.tolist() != self.classes_.tolist():
+            raise ValueError(f"y must have the classes {self.classes_}, but has {target.classes}.")
+        return target
+
+    def _output_names(self, count: int) -> dict[str, list[Any]]:
+        return {"class": self.classes_[-count:].tolist()} if count > 1 else {}
+
+    def _set_coefficients(self, target: Target, coef: Floats, intercept: Floats) -> None:
+        self.classes_, self.coef_, self.intercept_ = target.classes, coef, intercept
+
+    def _decide(self, X: Any, output: Callable[..., Any]) -> Any:
+        return self._linear(X, lambda decision, centre: output(decision, centre, self.classes_))
+
+    def decision_function(self, X: Any) -> Any:
+        """Log probabilities up to a constant; with two classes, the log odds of the second."""
+        return self._decide(X, Decision.scores)
+
+    def predict(self, X: Any) -> Any:
+        """The most probable class. A frame needs only the selected columns, in any order."""
+        return self._decide(X, Decision.labels)
+
+    def predict_log_proba(self, X: Any) -> Any:
+        """The logarithm of each class's probability."""
+        return self._decide(X, Decision.log_posteriors)
+
+    def predict_proba(self, X: Any) -> Any:
+        """The probability of each class."""
+        return self._decide(X, Decision.posteriors)

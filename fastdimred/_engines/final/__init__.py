@@ -1,0 +1,1 @@
+"""The models that `SubsetRegressor` and `SubsetClassifier` fit to the selected columns."""

@@ -1,0 +1,53 @@
+"""What a final model does: validate its penalty, fit its coefficients, and give their errors."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._data.matrix import Matrix
+from fastdimred._engines.protocol import Problem
+from fastdimred._scoring.losses import LinearRule
+from fastdimred._scoring.nesting import Nesting
+from fastdimred._scoring.target import Target
+from fastdimred._tolerances import WEAK_RIDGE
+from fastdimred._types import Floats, Indices
+
+# Those that are tried, for each unit of weight: two in each factor of ten, the strongest first.
+PENALTIES = np.geomspace(10, WEAK_RIDGE, 13)
+
+
+class Estimates(NamedTuple):
+    """Of an unpenalised fit. The arrays are (outputs, 1 + columns), with the intercept first."""
+
+    coefficients: Floats
+    standard_errors: Floats
+    freedom: float  # of the t distribution; infinite for the normal
+
+
+class FinalModel(ABC):
+    """Its loss, summed over the rows, is penalised by alpha · Σⱼ varⱼ βⱼ², as after a scaler."""
+
+    @abstractmethod
+    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> float:
+        """The one of PENALTIES that best predicts the outer folds, each from its own subset."""
+
+    @abstractmethod
+    def fit(self, problem: Problem, columns: Indices, alpha: float) -> LinearRule:
+        """On the training rows of the problem's only split."""
+
+    @abstractmethod
+    def estimate(self, X: Matrix, target: Target) -> Estimates: ...
+
+
+def principal_axes(scatter: Floats, variances: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues of a scatter on standardised columns, and its axes in the columns' units."""
+    scales = np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=variances > 0)
+    values, vectors = np.linalg.eigh(scatter * scales * scales[:, None])
+    return np.maximum(values, 0), vectors * scales[:, None]
+
+
+def with_intercept(mean: Floats, level: Floats, slopes: Floats) -> Floats:
+    """(outputs, 1 + columns), for predictions level + slopes · (x − mean)."""
+    return np.c_[level - slopes @ mean, slopes]

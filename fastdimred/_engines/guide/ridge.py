@@ -1,0 +1,131 @@
+"""The guide as a model: ridge regression of y, or of the class indicators, on standardised columns.
+
+It minimises Σ weight · error² + strength · Σ weight · Σⱼ varⱼ βⱼ². A strong penalty ranks columns
+by their correlation with y, and a weak one as forward regression does.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from fastdimred._data.rows import encode
+from fastdimred._engines.guide.lockstep import Lockstep, suits_lockstep
+from fastdimred._engines.linear.least_squares import ErrorEngine
+from fastdimred._engines.linear.sweep.lookahead import Outcomes
+from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
+from fastdimred._engines.linear.sweep.tableau import Tableau
+from fastdimred._engines.protocol import EngineMaker, Guide, Paths, Plan, Problem
+from fastdimred._scoring.criterion import Explained, Needs
+from fastdimred._scoring.losses import LinearRule, RowLosses, inverse_variation
+from fastdimred._scoring.nesting import Nesting
+from fastdimred._scoring.target import Target
+from fastdimred._tolerances import LEAST_RIDGE, WEAK_RIDGE
+from fastdimred._types import Floats, Indices, Mask
+
+# Simulated signals want the weakest, images and word counts about 1, and genes the strongest.
+STRENGTHS = WEAK_RIDGE, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0
+
+
+@dataclass(frozen=True)
+class LinearGuide(Guide):
+    classifies: bool
+    strengths: tuple[float, ...] = STRENGTHS
+    provides = frozenset({Needs.TRAINING_RSS})
+
+    @classmethod
+    def with_alpha(cls, alpha: float, problem: Problem) -> "LinearGuide":
+        """For regression, with just the strength of Ridge(alpha) on the problem's training rows."""
+        weight = problem.target.weights_of(problem.validation.splits[0].train).sum()
+        return cls(False, (max(float(alpha / weight), LEAST_RIDGE),))
+
+    def at(self, strength: int) -> "LinearGuide":
+        return replace(self, strengths=(self.strengths[strength],))
+
+    def _targets(self, target: Target) -> Floats:
+        if not self.classifies:
+            return target.columns
+        if target.y.ndim == 1:
+            return target.indicators()[int(len(target.classes) == 2) :]
+        codes = [encode(labels)[1] for labels in target.y.T]
+        return np.vstack(
+            [np.arange(each.max() + 1)[:, None] == each for each in codes], dtype=float
+        )
+
+    def _scales(self, targets: Floats, weights: Floats) -> Floats:
+        """What makes the targets' total variation 1. Numbers count equally; classes, by size."""
+        inverse = inverse_variation(targets, weights)
+        if self.classifies:
+            return np.full(len(inverse), 1 / (1 / inverse[inverse > 0]).sum(initial=0))
+        return inverse / len(inverse)
+
+    def losses(self, problem: Problem, nesting: Nesting) -> RowLosses:
+        targets = self._targets(problem.target)
+        return RowLosses(problem.X, problem.target, nesting, targets, self.classifies)
+
+    def engines(self, problems: Sequence[Problem], plan: Plan) -> list[EngineMaker]:
+        target = problems[0].target
+        targets, count = self._targets(target), len(self.strengths)
+        system = LinearSystem(np.ones((1, targets.shape[1])), targets, np.multiply)
+        posed = [p._replace(criterion=Explained()) for p in problems for _ in range(count)]
+        prepared, makers = iter(system.prepare(posed, plan)), []
+        for problem in problems:
+            rows = problem.validation.splits[0].train
+            scales = self._scales(targets[:, rows], target.weights_of(rows))
+            for strength in self.strengths:
+                makers.append(partial(GuideEngine, *next(prepared), strength, scales))
+        return list(makers)
+
+    def forward(
+        self, problem: Problem, losses: RowLosses, start: Indices, excluded: Mask, most: int,
+        scored: Callable[[int], object],
+    ) -> Paths | None:  # fmt: skip
+        X, target = problem.X, problem.target
+        if not suits_lockstep(X):
+            return None
+        trained = [train for train, _ in losses.nesting.outer] + [
+            problem.validation.splits[0].train
+        ]
+        weights = np.array(
+            [np.bincount(r, target.weights_of(r), X.shape[0]) for r in trained], float
+        )
+        targets = self._targets(target)
+        scales = np.array([self._scales(targets, each) for each in weights])
+        return Lockstep(
+            X,
+            targets,
+            weights,
+            scales,
+            np.array(self.strengths),
+            losses,
+            start,
+            excluded,
+            most,
+            scored,
+        )
+
+
+class GuideEngine(ErrorEngine):
+    def __init__(
+        self, problem: Problem, factorise: Factorise, strength: float, scales: Floats
+    ) -> None:
+        super().__init__(problem, factorise(strength))
+        self._scales, self._mean = scales, super().predictions().level
+        self._total = scales @ self.factorisation.tableau.errors()[0, :, 0]
+
+    def from_outcomes(self, tableau: Tableau, outcomes: Outcomes, n_leaving: int) -> Floats:
+        with np.errstate(all="ignore"):  # `try_columns` also tries columns that are no candidates
+            return self._total - self._scales @ outcomes.errors[0]
+
+    def fold_scores(self) -> Floats:
+        return self._total - self._scales @ self.factorisation.tableau.errors()[0]
+
+    def predictions(self) -> LinearRule:
+        """Scaled about the mean by their slope on the training rows, to undo over-shrinking."""
+        rule, explained = super().predictions(), self.fold_scores()[0]
+        penalties = self.factorisation.design.penalties(0, rule.columns)
+        fitted = explained - self._scales @ (rule.slopes**2 @ penalties)
+        slope = explained / fitted if fitted > 0 else 1.0
+        level = self._mean + slope * (rule.level - self._mean)
+        return rule._replace(slopes=slope * rule.slopes, level=level)

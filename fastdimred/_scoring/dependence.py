@@ -1,0 +1,102 @@
+"""Which rows are not independent of each other: groups, copies, and neighbours in a series."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._data import memory
+from fastdimred._data.matrix import Matrix, Storage
+from fastdimred._data.rows import encode
+from fastdimred._data.summaries.row_keys import row_keys
+from fastdimred._scoring.criterion import Criterion
+from fastdimred._scoring.target import Target
+from fastdimred._tolerances import KEY_GRID, KEY_TIE, TINY
+from fastdimred._types import Floats, Indices, Mask
+
+# Equal rows of X are no copies if there are few distinct ones, or if their y differs more than this
+# share as often as that of unequal rows: discrete data repeat themselves by chance.
+FEW_DISTINCT, DISAGREEMENT = 20, 0.1
+# A series has this mean autocorrelation over its first lags, beyond what chance gives. Below it,
+# the variance of a spurious correlation between two series is less than doubled.
+LAGS, SERIAL = 5, 0.15
+WINDOW = 50, 1000  # the least and the most consecutive rows of X that are examined for that
+
+
+class Dependence(NamedTuple):
+    """A *cluster* is a group, a row with its copies, or else a row alone."""
+
+    clusters: Indices  # (n,), numbered in order of y and then of X, and so not by position
+    has_copies: bool
+    is_series: bool
+
+
+def find_dependence(X: Matrix, used: Mask, target: Target, criterion: Criterion) -> Dependence:
+    n = X.shape[0]
+    y = np.zeros(n)
+    if criterion.classifies and target.y.ndim == 1:
+        y = target.codes.astype(float)
+    elif criterion.regresses:
+        y = target.columns[0]
+    if target.groups is not None:
+        return Dependence(_ranked(encode(target.groups)[1], y), False, False)
+    clusters, means, has_copies = np.arange(n), np.zeros(n), False
+    if len(np.unique(y)) < n:
+        means, projections = row_keys(X, used, target.weights)
+        copies = _copies(projections, y, X.shape[1])
+        clusters, has_copies = (clusters, False) if copies is None else (copies, True)
+    is_series = isinstance(X, Storage) and _is_series(X, used, y, criterion.classifies)
+    return Dependence(_ranked(clusters, y, (means / KEY_GRID).round()), has_copies, is_series)
+
+
+def _ranked(labels: Indices, *keys: Floats) -> Indices:
+    """Renumber the labels in order of their rows' mean keys, the first key deciding."""
+    first, counts = np.empty(labels.max() + 1, np.intp), np.bincount(labels)
+    first[labels[::-1]] = np.arange(len(labels))[::-1]
+    means = [key[first] + np.bincount(labels, key - key[first][labels]) / counts for key in keys]
+    return np.argsort(np.lexsort([first, *means[::-1]]))[labels]
+
+
+def _copies(projections: Floats, y: Floats, n_columns: int) -> Indices | None:
+    """A label for each distinct row, if some rows are copies of others."""
+    order = np.argsort(projections)
+    equal, differs = np.diff(projections[order]) <= KEY_TIE, np.diff(y[order]) != 0
+    distinct = len(y) - np.count_nonzero(equal)
+    if distinct in (1, len(y)) or n_columns / 2 < distinct < FEW_DISTINCT:
+        return None
+    if differs[equal].mean() > DISAGREEMENT * differs[~equal].mean():
+        return None
+    labels = np.empty(len(y), np.intp)
+    labels[order] = np.concatenate([[0], np.cumsum(~equal)])
+    return labels
+
+
+def _is_series(X: Storage, used: Mask, y: Floats, classifies: bool) -> bool:
+    """Whether neighbouring rows are alike in y, and in X beyond what y explains.
+
+    Sorting by y makes them alike in y alone. Then most columns must be serial, and not just one.
+    """
+    n, d = X.shape
+    if n < 4 * LAGS or not _excess_autocorrelation(y[:, None])[0] > SERIAL:
+        return False
+    count = min(int(np.clip(memory.batch_values() // d, *WINDOW)), n)
+    rows = np.arange(count) + (n - count) // 2
+    values, near = X.rows(rows), y[rows]
+    values = values[:, used & np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)]
+    if not values.size:
+        return False
+    if classifies:
+        explaining = (near[:, None] == np.unique(near)).astype(float)
+    else:
+        explaining = np.c_[np.ones(count), near - near[0], encode(near)[1]]
+    basis, values = np.linalg.qr(explaining)[0], values - values[0]
+    excess = _excess_autocorrelation(values - basis @ (basis.T @ values))
+    is_sorted = (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all()
+    return bool((np.median if is_sorted else np.max)(excess) > SERIAL)
+
+
+def _excess_autocorrelation(values: Floats) -> Floats:
+    """Each column's mean over the first lags, less the most that chance gives among so many."""
+    (n, d), values = values.shape, values - values.mean(axis=0)
+    lagged = sum((values[lag:] * values[:-lag]).sum(axis=0) for lag in range(1, LAGS + 1))
+    squares = np.maximum((values**2).sum(axis=0), TINY)
+    return lagged / LAGS / squares - np.sqrt(2 * np.log(2 * d) / (LAGS * n))

@@ -1,0 +1,235 @@
+"""The loss of each held-out row of the outer folds, by which the size is chosen.
+
+It is the squared error of y, or of the class indicators (the Brier score). Predictions are clipped
+to the range of y, and a row's error is capped, so that no single row decides.
+"""
+
+from collections.abc import Sequence
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastdimred._data import memory
+from fastdimred._data.matrix import Block, Matrix
+from fastdimred._kernels.jit import helper
+from fastdimred._scoring.nesting import Nesting
+from fastdimred._scoring.target import Target
+from fastdimred._types import Floats, Indices, Mask
+
+TAIL = 0.01  # errors are capped at the range of y without this share of the rows at each end
+LOW, HIGH, CAP, SCALE = range(4)  # the columns of `HeldOutRows.limits`
+# After a fold's loss in each bin come its plain error, and Σ c and Σ c² over neighbouring rows,
+# where c is the product of the changes in y and in its prediction.
+ERROR, CHANGES, SQUARED_CHANGES = -3, -2, -1
+FEW_CHANGES, CLEAR_CHANGES = 10, 3.0  # too few to test; and the z-score that passes the test
+
+
+class LinearRule(NamedTuple):
+    """Predictions that are yet to be made: level + slopes · (x[columns] − shift)."""
+
+    columns: Indices
+    shift: Floats
+    slopes: Floats  # (targets, columns)
+    level: Floats
+
+    @property
+    def intercept(self) -> Floats:
+        return self.level - self.slopes @ self.shift
+
+
+class Curve(NamedTuple):
+    """How the outer folds fared at each size. Size 0 comes first."""
+
+    sizes: Indices
+    scores: Floats  # (sizes, folds), in the scorer's units
+    losses: Floats | None  # (sizes, folds, bins): weighted sums over rows, unless only scores count
+    weights: Floats  # (folds, bins)
+    n_deals: int
+    may_be_drift: Mask | None = None  # (sizes,), for a series; see `RowLosses._may_be_drift`
+
+    def first(self, n_folds: int) -> "Curve":
+        """On the folds of the first deal."""
+        losses = None if self.losses is None else self.losses[:, :n_folds]
+        return Curve(self.sizes, self.scores[:, :n_folds], losses, self.weights[:n_folds], 1)
+
+
+class HeldOutRows(NamedTuple):
+    """The folds' validation rows, end to end. Fold f owns bounds[f] to bounds[f + 1]."""
+
+    rows: Indices
+    bounds: Indices
+    truth: Floats  # (targets, rows); two classes may have just the second one's indicator
+    weights: Floats
+    bins: Indices
+    limits: Floats  # (targets, 4)
+    score_scales: Floats  # (folds, targets): what makes a fold's errors 1 − R², or its error rate
+    classifies: bool
+
+    def between(self, start: int, stop: int) -> "HeldOutRows":
+        """Those in a block of consecutive rows, numbered within it."""
+        inside = (self.rows >= start) & (self.rows < stop)
+        return self._replace(
+            rows=self.rows[inside] - start, bounds=np.append(0, inside.cumsum())[self.bounds],
+            truth=self.truth.compress(inside, axis=1), weights=self.weights[inside],
+            bins=self.bins[inside],
+        )  # fmt: skip
+
+
+class RowLosses:
+    """Turns a fold's predictions into its loss in each bin, and three further sums.
+
+    Linear rules wait, so that one pass over X serves many of them.
+    """
+
+    def __init__(
+        self, X: Matrix, target: Target, nesting: Nesting, truth: Floats, classifies: bool
+    ) -> None:
+        self._X, self.nesting = X, nesting
+        parts = [split.validation for split in nesting.outer]
+        rows, bounds = np.concatenate(parts), np.cumsum([0, *map(len, parts)])
+        memory.track(self, 8 * len(rows) * (4 + len(truth)))
+        truth, weights, bins = truth.take(rows, axis=1), target.weights_of(rows), nesting.bins[rows]
+        self.weights = np.zeros((len(parts), bins.max() + 1))
+        np.add.at(self.weights, (np.arange(len(parts)).repeat(np.diff(bounds)), bins), weights)
+        limits = np.tile([0.0, 1.0, 1.0, 1.0], (len(truth), 1))
+        scales = np.repeat(1 / self.weights.sum(axis=1)[:, None], len(truth), axis=1)
+        if not classifies:
+            limits = np.array([_limits(y, weights) for y in truth])
+            folds = map(slice, bounds[:-1], bounds[1:])
+            scales = np.array([inverse_variation(truth[:, at], weights[at]) for at in folds])
+            scales /= len(truth)
+        self.rows = HeldOutRows(rows, bounds, truth, weights, bins, limits, scales, classifies)
+        self.width = self.weights.shape[1] - ERROR
+        self._waiting: list[tuple[int, LinearRule, Floats]] = []
+        self._waiting_values = 0
+
+    def add(self, fold: int, predictions: Floats | LinearRule) -> Floats:
+        """The result is complete after the next `curve`."""
+        out = np.zeros(self.width)
+        memory.charge(out.nbytes + 200)
+        if not isinstance(predictions, LinearRule):
+            add_losses(self.rows, fold, np.ascontiguousarray(predictions, float), out)
+            return out
+        self._waiting.append((fold, predictions, out))
+        self._waiting_values += 3 * predictions.slopes.size + 100
+        if self._waiting_values > memory.batch_values():
+            self._predict()
+        return out
+
+    def curve(self, sizes: Sequence[int], results: Sequence[Any]) -> Curve:
+        """From what `add` gave for each size and fold. The scores are R², or the accuracy."""
+        self._predict()
+        table = np.asarray(results)
+        scores, losses = 1 - table[..., ERROR], table[..., :ERROR]
+        drift = self._may_be_drift(table) if self.nesting.is_series else None
+        return Curve(np.array(sizes), scores, losses, self.weights, self.nesting.n_deals, drift)
+
+    def _may_be_drift(self, table: Floats) -> Mask | None:
+        """Any drifting column predicts a stretch of a drifting y, by joining up its two ends.
+
+        Only a real one follows y's changes from row to row, or beats each stretch's own mean.
+        """
+        changes = np.diff(self.rows.truth[0])[np.diff(self.rows.rows) == 1]
+        if min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)) < FEW_CHANGES / 2:
+            return None
+        sums = table.sum(axis=1)
+        follows = sums[:, CHANGES] > CLEAR_CHANGES * np.sqrt(sums[:, SQUARED_CHANGES])
+        beats_means = (table[..., ERROR] < 1).all(axis=1) & (not self.rows.classifies)
+        return ~(follows | beats_means)
+
+    def _predict(self) -> None:
+        if not self._waiting:
+            return
+        folds, rules, outs = zip(*self._waiting, strict=True)
+        self._waiting, self._waiting_values = [], 0
+        columns = np.unique(np.concatenate([rule.columns for rule in rules]))
+        columns = columns if len(columns) else np.zeros(1, np.intp)  # a pass needs some column
+        shift = np.zeros(self._X.shape[1])
+        for rule in rules:  # they come from one model, so they agree on each column's shift
+            shift[rule.columns] = rule.shift
+        local = [rule._replace(columns=columns.searchsorted(rule.columns)) for rule in rules]
+        X = self._X if len(columns) == len(shift) else self._X.take(columns)
+        summarise = partial(_block_losses, np.array(folds), local, shift[columns], self.width)
+        total: Floats = X.reduce_rows(summarise, add, self.rows.between)
+        for out, found in zip(outs, total, strict=True):
+            out[:] = found
+
+
+def _block_losses(
+    folds: Indices, rules: Sequence[LinearRule], shift: Floats, width: int, block: Block,
+    rows: HeldOutRows,
+) -> Floats:  # fmt: skip
+    out, n_targets = np.zeros((len(rules), width)), len(rows.truth)
+    step = max(memory.batch_values() // (n_targets * sum(block.shape)), 1)
+    for fold in np.unique(folds).tolist():
+        own = rows.rows[rows.bounds[fold] : rows.bounds[fold + 1]]
+        if not len(own):
+            continue
+        part, members = block.take_rows(own), np.flatnonzero(folds == fold)
+        assert isinstance(part, Block)
+        for batch in np.split(members, range(step, len(members), step)):
+            slopes = np.zeros((len(batch), n_targets, len(shift)))
+            for matrix, index in zip(slopes, batch, strict=True):
+                matrix[:, rules[index].columns] = rules[index].slopes
+            products = part.fetch(part.times(shift, slopes.reshape(-1, len(shift)).T))
+            predicted = np.ascontiguousarray(products.T).reshape(len(batch), n_targets, -1)
+            for values, index in zip(predicted, batch, strict=True):
+                add_losses(rows, fold, values + rules[index].level[:, None], out[index])
+    return out
+
+
+def inverse_variation(y: Floats, weights: Floats) -> Floats:
+    """1 / Σ weight · (y − mean)², for each row of y; 0 if it is constant."""
+    y = y - y[:, weights.argmax(), None]
+    variation = (y - (y @ weights)[:, None] / weights.sum()) ** 2 @ weights
+    return np.divide(1, variation, out=np.zeros(len(y)), where=variation > 0)
+
+
+def _limits(y: Floats, weights: Floats) -> list[float]:
+    order = np.argsort(y)
+    totals, y = weights[order].cumsum(), y[order]
+    distinct = np.unique(y)
+    low, high = y[totals.searchsorted([TAIL * totals[-1], (1 - TAIL) * totals[-1]])]
+    if len(distinct) > 3:  # however few the rows, the extreme one at each end is left out
+        low, high = max(low, distinct[1]), min(high, distinct[-2])
+    spread = high - low if high > low else y[-1] - y[0]
+    return [y[0], y[-1], spread**2, 1 / spread**2 if spread else 0.0]
+
+
+def margin_probabilities(margins: Floats) -> Floats:
+    """The probabilities (classes, rows) nearest to (1 + margin) / 2, for a classifier with none."""
+    descending = -np.sort(-margins / 2, axis=0)
+    thresholds = (descending.cumsum(axis=0) - 1) / np.arange(1, len(margins) + 1)[:, None]
+    return np.maximum(margins / 2 - thresholds.max(axis=0), 0)
+
+
+@helper
+def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> None:
+    """Add the losses of `predicted` (targets, the fold's rows or more) to `out` (bins + 3,)."""
+    start, count, n_targets = (
+        rows.bounds[fold],
+        rows.bounds[fold + 1] - rows.bounds[fold],
+        len(predicted),
+    )
+    for i in range(count):
+        loss = error = change = 0.0
+        top, has_neighbour = 0, i > 0 and rows.rows[start + i] == rows.rows[start + i - 1] + 1
+        for t in range(n_targets):
+            value, truth = predicted[t, i], rows.truth[t, start + i]
+            clipped = min(max(value, rows.limits[t, LOW]), rows.limits[t, HIGH])
+            loss += min((clipped - truth) ** 2, rows.limits[t, CAP]) * rows.limits[t, SCALE]
+            error += (value - truth) ** 2 * rows.score_scales[fold, t]
+            top = t if value > predicted[top, i] else top
+            if has_neighbour:
+                step = (truth - rows.truth[t, start + i - 1]) * rows.limits[t, SCALE]
+                change += step * (value - predicted[t, i - 1])
+        loss = np.nan if np.isnan(error) else loss
+        if rows.classifies:
+            chosen = n_targets > 1 or predicted[0, i] > 0.5
+            error = (rows.truth[top, start + i] != chosen) * rows.score_scales[fold, 0]
+        out[rows.bins[start + i]] += rows.weights[start + i] * loss
+        out[ERROR] += rows.weights[start + i] * error
+        out[CHANGES] += change
+        out[SQUARED_CHANGES] += change * change

@@ -1,0 +1,251 @@
+"""Searches that a guide ranks: validation chooses its strength, and a model follows its moves."""
+
+from collections.abc import Callable, Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+from functools import cache
+from itertools import takewhile, tee
+from typing import NamedTuple
+
+import numpy as np
+
+from fastdimred._engines.protocol import (
+    NO_COLUMNS,
+    UNAVAILABLE,
+    Engine,
+    EngineMaker,
+    Guide,
+    Model,
+    Moves,
+    Paths,
+    Plan,
+    Problem,
+    Visit,
+)  # fmt: skip
+from fastdimred._scoring.losses import Curve, LinearRule, RowLosses
+from fastdimred._scoring.nesting import Nesting
+from fastdimred._scoring.splits import weighted_rows
+from fastdimred._scoring.validation import Validation
+from fastdimred._search.nested import OuterFold, OuterFolds, visits
+from fastdimred._search.progress import Progress
+from fastdimred._search.sequential import Sequential
+from fastdimred._search.sizing import Choice, choose
+from fastdimred._search.space import Space
+from fastdimred._search.state import SearchState
+from fastdimred._types import Floats, Indices, Mask
+
+# Every strength is tried up to this size. With strong shrinkage, the loss on wide real data often
+# stands still for the first ten sizes, and then falls again.
+FIRST_GOAL = 32
+MOST_SKIPS = 32  # aliased additions in a row, after which the rank counts as reached
+
+
+class Tuned(NamedTuple):
+    """The guide's searches at its best strength, with the size that its own model would take."""
+
+    paths: Paths
+    strength: int
+    curve: Curve
+    choice: Choice | None
+
+    def visits(self, fold: int = -1) -> Iterator[Visit]:
+        return self.paths.visits(fold, self.strength)
+
+    def subset(self, fold: int, size: int) -> Indices:
+        """The best one of this size, up to where the search first passes it."""
+        columns: dict[int, None] = {}
+        best, seen = NO_COLUMNS, False
+        for visit in self.visits(fold):
+            if seen and visit.size > size:
+                break
+            for column in visit.removed.tolist():
+                del columns[column]
+            columns.update(dict.fromkeys(visit.added.tolist()))
+            if (visit.size == size and visit.is_best) or (not seen and visit.size < size):
+                best, seen = np.fromiter(columns, np.intp, len(columns)), visit.size == size
+        return best
+
+    def columns(self, n_folds: int, size: int) -> Indices:
+        """Those that a growing search uses up to this size, in the first folds or on all rows."""
+        searches = [takewhile(lambda v: v.size <= size, self.visits(f)) for f in range(-1, n_folds)]
+        return np.unique(
+            np.concatenate([NO_COLUMNS, *(v.added for each in searches for v in each)])
+        )
+
+
+def on_all_rows(problem: Problem) -> Problem:
+    """Training on every row that has weight, other than those of X_val."""
+    n_rows, weights = problem.X.shape[0] - problem.validation.n_set_aside, problem.target.weights
+    rows = weighted_rows(n_rows, None if weights is None else weights[:n_rows], "Selection")
+    return problem._replace(validation=Validation.training_only(rows))
+
+
+def tune(
+    guide: Guide, search: Sequential, space: Space, problem: Problem, nesting: Nesting, plan: Plan,
+    progress: Progress,
+) -> Tuned:  # fmt: skip
+    """Each strength searches on while its own choice asks for it, and the leader's does too."""
+    search, problem = replace(search, tol=None), on_all_rows(problem)
+    losses, paths = guide.losses(problem, nesting), None
+    # A follower may skip some of the guide's columns, and then reads on.
+    endless = search.growing and search.step == 1 and not search.plus_minus
+    own = replace(search, high=space.n_available) if endless else search
+    if search.is_plain_forward and not space.feature_groups:
+        start = np.flatnonzero(space.start)
+        paths = guide.forward(problem, losses, start, space.excluded, own.high, progress.advance)
+    paths = paths or _EnginePaths(guide, own, space, problem, losses, plan, progress)
+    allowed, active = range(search.low, search.high + 1), list(range(len(guide.strengths)))
+    size = (
+        min(max(FIRST_GOAL, search.low, space.n_start), search.high)
+        if search.growing
+        else search.low
+    )
+    found: dict[int, Tuned] = {}
+    while True:
+        paths.advance(size, active)
+        for strength in active:
+            curve = paths.curve(strength)
+            found[strength] = Tuned(paths, strength, curve, choose(curve, allowed))
+        leader = min(found.values(), key=lambda t: t.choice.least_loss if t.choice else np.inf)
+        goals = {a: min(t.choice.goal, search.high) for a, t in found.items() if t.choice}
+        if (
+            not search.growing
+            or leader.strength not in active
+            or goals.get(leader.strength, 0) <= size
+        ):
+            return leader
+        active, size = [a for a in active if goals.get(a, 0) > size], goals[leader.strength]
+
+
+class _EnginePaths(Paths):
+    """Any search, on any storage: one of the guide's engines for each fold and strength."""
+
+    def __init__(
+        self, guide: Guide, search: Sequential, space: Space, problem: Problem, losses: RowLosses,
+        plan: Plan, progress: Progress,
+    ) -> None:  # fmt: skip
+        nesting, count = losses.nesting, len(guide.strengths)
+        problems = [problem._replace(validation=Validation([split])) for split in nesting.outer]
+        makers = guide.engines([*problems, problem], plan)
+
+        def search_on(make: Callable[[], Engine]) -> Iterator[Visit]:
+            yield from visits(search, SearchState(make(), space, progress))
+
+        self._searches: dict[tuple[int, int], Iterator[Visit]] = {}  # unread, so that copies replay
+        self._folds = []
+        for strength in range(count):
+            folds = []
+            for number, make in enumerate(makers[strength:-count:count]):
+                fold = OuterFold(number, engine := make(), losses)
+                self._searches[number, strength], own = tee(search_on(lambda e=engine: e))  # type: ignore[misc]
+                folds.append(fold.follow(own, moves_judge=False))
+            self._searches[-1, strength] = tee(search_on(makers[strength - count]), 1)[0]
+            self._folds.append(OuterFolds(search, folds, nesting, losses))
+
+    def advance(self, size: int, strengths: Sequence[int]) -> None:
+        for strength in strengths:
+            self._folds[strength].advance(size)
+
+    def curve(self, strength: int) -> Curve:
+        return self._folds[strength].curve(judges_score=False)
+
+    def visits(self, fold: int, strength: int) -> Iterator[Visit]:
+        return copy(self._searches[fold, strength])
+
+
+def unaliased(search: Iterator[Visit], engine: Engine) -> Iterator[Visit]:
+    """Leave out the additions that have no effect on the engine that follows them.
+
+    A strong ridge takes a column and its copy, which least squares has no use for.
+    """
+    yield next(search)
+    skipped: dict[int, int] = {}  # column → the units that it stands for
+    in_a_row, can_tell = 0, engine.aliased() is not None
+    for visit in search:
+        added, removed = visit.added, visit.removed
+        if can_tell and len(added) and next(engine.scores(Moves(added[None])))[0] == UNAVAILABLE:
+            skipped.update(dict.fromkeys(added.tolist(), 0) | {added[0]: 1})
+            if (in_a_row := in_a_row + 1) > MOST_SKIPS:
+                return
+            continue
+        if skipped:
+            removed = np.array(
+                [j for j in removed.tolist() if skipped.pop(j, None) is None], np.intp
+            )
+        if len(added) + len(removed):
+            in_a_row = 0
+            yield Visit(added, removed, visit.size - sum(skipped.values()), visit.is_best)
+
+
+def followers(
+    model: Model, problems: Sequence[Problem], plan: Plan, columns: Indices
+) -> list[Engine]:
+    """The model's engines on just these columns, so that their cost does not grow with X."""
+    X = problems[0].X
+    if len(columns) in (0, X.shape[1]) or plan.shrinks_start:
+        return [make() for make in model.engines(problems, plan)]
+    groups = [columns.searchsorted(g) for g in plan.feature_groups if np.isin(g[0], columns)]
+    narrow, part = plan._replace(feature_groups=groups, moves_tuples=False), X.take(columns)
+    makers = model.engines([problem._replace(X=part) for problem in problems], narrow)
+    wide = cache(lambda: model.engines(problems, plan))
+    return [
+        _Narrowed(make(), columns, wide, index, X.shape[1]) for index, make in enumerate(makers)
+    ]
+
+
+class _Narrowed(Engine):
+    """An engine on some columns. It is replaced by one on all, if a move needs another."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        columns: Indices,
+        wide: Callable[[], list[EngineMaker]],
+        index: int,
+        width: int,
+    ) -> None:
+        super().__init__(engine.problem)
+        self._engine, self._columns, self._wide, self._index = engine, columns, wide, index
+        self._places = dict(zip(columns.tolist(), range(len(columns)), strict=True))
+        self._subset: dict[int, None] = {}  # in order of entry
+        self.name, self._width = engine.name, width
+
+    def _local(self, columns: Indices) -> Indices:
+        if not all(column in self._places for column in columns.ravel().tolist()):
+            self._engine = self._wide()[self._index]()
+            self._engine.apply(np.fromiter(self._subset, np.intp))
+            self._columns = np.arange(self._width)
+            self._places = dict(enumerate(range(self._width)))
+        return self._columns.searchsorted(columns)
+
+    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
+        local = self._local(joining), self._local(leaving)
+        self._engine.apply(*local)
+        for column in leaving.tolist():
+            del self._subset[column]
+        self._subset.update(dict.fromkeys(joining.tolist()))
+
+    def fold_scores(self) -> Floats:
+        scores, self.name = self._engine.fold_scores(), self._engine.name
+        return scores
+
+    def scores(self, moves: Moves) -> Iterator[Floats]:
+        local = Moves(self._local(moves.columns), moves.n_leaving)
+        return self._engine.scores(local)
+
+    def predictions(self) -> Floats | LinearRule:
+        found = self._engine.predictions()
+        return (
+            found._replace(columns=self._columns[found.columns])
+            if isinstance(found, LinearRule)
+            else found
+        )
+
+    def aliased(self) -> Mask | None:
+        local, found = self._engine.aliased(), np.zeros(self._width, bool)
+        if local is not None:
+            found[self._columns] = local
+        return None if local is None else found
+
+    def failure(self) -> Exception:
+        return self._engine.failure()

@@ -1,0 +1,212 @@
+"""The searches of one fit: each guide gives an answer, and the outer folds choose between them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+from fastdimred._data.matrix import UnusableColumns
+from fastdimred._engines.protocol import EngineMaker, Guide, Model, Plan, Problem
+from fastdimred._kernels.threads import kernel_threads
+from fastdimred._scoring.dependence import find_dependence
+from fastdimred._scoring.losses import Curve, RowLosses
+from fastdimred._scoring.nesting import Nesting, nest
+from fastdimred._scoring.validation import Validation
+from fastdimred._search.guided import Tuned, followers, on_all_rows, tune, unaliased
+from fastdimred._search.nested import OuterFold, OuterFolds, Search, visits
+from fastdimred._search.plan import make_plan
+from fastdimred._search.progress import Progress
+from fastdimred._search.results import Move, Step
+from fastdimred._search.sequential import Sequential
+from fastdimred._search.sizing import Choice, choose, is_better
+from fastdimred._search.space import Space
+from fastdimred._search.state import SearchState
+
+
+@dataclass
+class Answer:
+    state: SearchState  # of the final search
+    is_guided: bool
+    size: int | None = None  # None while the search runs, and if it was stopped
+    curve: Curve | None = None
+    choice: Choice | None = None
+
+    def step(self) -> Step:
+        """The best subset of its size; with no size, that at which the search stands."""
+        path = self.state.path
+        position = len(path) - 1 if self.size is None else self.state.records[self.size].position
+        return path.start if position < 0 else path[position]
+
+
+class Stopped(Exception):
+    """The callback has stopped the search."""
+
+
+@dataclass
+class Selection:
+    """`answer` is always the one to publish, even after an interrupt."""
+
+    search: Search
+    space: Space
+    problem: Problem
+    guide: Guide | None
+    ranks_by_score: bool  # whether the problem's own criterion is a guide, too or instead
+    progress: Progress
+    n_jobs: int | None = None
+    callback: Callable[[Step], Any] | None = None
+    answer: Answer | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        search = self.search
+        self.chooses_size = self.problem.criterion.validates and search.is_open
+        if self.chooses_size and isinstance(search, Sequential):  # no more features than rows
+            most = max(self.nesting.n_rows, search.low, self.space.n_start * search.growing)
+            self.search = replace(search, high=min(search.high, most))
+
+    @cached_property
+    def plan(self) -> Plan:
+        return make_plan(self.search, self.space, self.problem, self.n_jobs)
+
+    @cached_property
+    def nesting(self) -> Nesting:
+        X, target, validation, criterion = self.problem
+        dependence = find_dependence(X, ~self.space.excluded[self.space.unit_of], target, criterion)
+        return nest(validation, dependence, target, criterion, self.ranks_by_score)
+
+    def run(self, model: Model) -> None:
+        makers: Sequence[EngineMaker] = []
+        if self.ranks_by_score:  # before any search, since this checks the problem and the memory
+            problems = [self.problem]
+            if self.chooses_size:
+                for inner, outer in zip(self.nesting.inner, self.nesting.outer, strict=False):
+                    problems += self._on([inner, Validation([outer])])
+            makers = model.engines(problems, self.plan)
+        if self.guide is not None:
+            # An estimator may take missing values, which the guide cannot.
+            with suppress(*[UnusableColumns] * self.ranks_by_score):
+                self.follow(self.tune(), model)
+        if self.ranks_by_score:
+            guided, scored = self.answer, self._rank_by_score(makers)
+            if guided is None or _beats(scored, guided):
+                self.answer = scored
+
+    def _on(self, validations: Sequence[Validation]) -> list[Problem]:
+        return [self.problem._replace(validation=validation) for validation in validations]
+
+    def _row_losses(self, nesting: Nesting) -> RowLosses | None:
+        X, target, _, criterion = self.problem
+        predicts = criterion.regresses or (criterion.classifies and target.y.ndim == 1)
+        if not predicts or target.routed or not (criterion.by_rows or nesting.is_series):
+            return None
+        truth = target.indicators() if criterion.classifies else target.columns
+        return RowLosses(X, target, nesting, truth, criterion.classifies)
+
+    def _rank_by_score(self, makers: Sequence[EngineMaker]) -> Answer:
+        search, space, progress, folds = self.search, self.space, self.progress, None
+        answer = Answer(state := SearchState(makers[0](), space, progress), is_guided=False)
+        self.answer = self.answer or answer
+        if self.chooses_size:  # on the first deal alone: each fold is a whole search by score
+            nesting = self.nesting._replace(outer=self.nesting.outer[: len(makers) // 2], n_deals=1)
+            losses = self._row_losses(nesting)
+            each = [
+                OuterFold(number, outer(), losses).follow(
+                    visits(search, SearchState(inner(), space, progress))
+                )
+                for number, (inner, outer) in enumerate(
+                    zip(makers[1::2], makers[2::2], strict=True)
+                )
+            ]
+            folds = OuterFolds(search, each, nesting, losses)
+            search = search.paced_by(folds.pace)
+        else:
+            progress.set_total(
+                search.total_candidates(state.size, len(state.movable(search.growing)))
+            )
+        self._report(answer, search.moves(state))
+        return self._conclude(answer, search.final_size(state), folds)
+
+    def tune(self) -> Tuned:
+        assert self.guide is not None and isinstance(self.search, Sequential)
+        with kernel_threads(self.n_jobs):
+            return tune(
+                self.guide,
+                self.search,
+                self.space,
+                self.problem,
+                self.nesting,
+                self.plan,
+                self.progress,
+            )
+
+    def follow(self, tuned: Tuned, model: Model) -> Answer:
+        """Make the guide's moves with this model, which scores them and chooses the size."""
+        search, folds = self.search, None
+        assert isinstance(search, Sequential)
+        outer = [Validation([split]) for split in self.nesting.outer] * self.chooses_size
+        columns = tuned.columns(len(outer), max(tuned.curve.sizes[-1], search.low))
+        final, *judges = followers(model, [self.problem, *self._on(outer)], self.plan, columns)
+        self.answer = answer = Answer(SearchState(final, self.space, self.progress), is_guided=True)
+        if judges:
+            losses = self._row_losses(self.nesting)
+            each = [
+                OuterFold(f, judge, losses).follow(unaliased(tuned.visits(f), judge))
+                for f, judge in enumerate(judges)
+            ]
+            folds = OuterFolds(
+                search, each, self.nesting, losses, tuned.choice.size if tuned.choice else 0
+            )
+            search = search.paced_by(folds.pace)
+        self._report(answer, search.follow(answer.state, unaliased(tuned.visits(), final)))
+        return self._conclude(answer, search.final_size(answer.state), folds)
+
+    def follow_own_model(self, tuned: Tuned) -> Answer:
+        """The same with the guide's own model, which `tune` has validated already."""
+        assert self.guide is not None and isinstance(self.search, Sequential)
+        size = (
+            self._kept_size(tuned.choice, tuned.curve.sizes[1:].tolist())
+            if self.chooses_size
+            else self.search.low
+        )
+        search = self.search.paced_by(lambda _: max(size, self.space.n_start))
+        problem, columns = on_all_rows(self.problem), tuned.columns(0, size)
+        (engine,) = followers(self.guide.at(tuned.strength), [problem], self.plan, columns)
+        self.answer = answer = Answer(
+            SearchState(engine, self.space, self.progress), is_guided=True
+        )
+        self._report(answer, search.follow(answer.state, tuned.visits()))
+        answer.size = size if size in answer.state.records else answer.state.size
+        if self.chooses_size:
+            answer.curve, answer.choice = tuned.curve, tuned.choice
+        return answer
+
+    def _report(self, answer: Answer, moves: Iterator[Move]) -> None:
+        for move in moves:
+            self.progress.end_move(answer.state.size, move.score)
+            if self.callback is not None and self.callback(Step(answer.state.features(), *move)):
+                self.answer = answer
+                raise Stopped
+
+    def _conclude(self, answer: Answer, size: int, folds: OuterFolds | None) -> Answer:
+        state, low, curve = answer.state, self.search.low, None if folds is None else folds.finish()
+        if answer.is_guided and state.path and all(isnan(move.score) for move in state.path.moves):
+            raise state.engine.failure()
+        if curve is not None and size >= low:
+            reached = [size for size in state.records if low <= size <= self.search.high]
+            answer.choice = choose(curve, set(reached), self.problem.criterion.classifies)
+            size = self._kept_size(answer.choice, reached)
+        answer.size, answer.curve = size, curve
+        return answer
+
+    def _kept_size(self, choice: Choice | None, reached: Sequence[int]) -> int:
+        if choice is not None and choice.is_clear:
+            return choice.size
+        return min(reached, default=self.search.low)  # steps of several units may skip `low`
+
+
+def _beats(answer: Answer, other: Answer) -> bool:
+    if other.choice is None or answer.choice is None:
+        return other.choice is None
+    assert answer.curve and other.curve and answer.size and other.size
+    return is_better(answer.curve, answer.size, other.curve, other.size)
