@@ -73,6 +73,8 @@ class SubsetModel(SequentialSelector):
         def alpha_at(size: int) -> float:
             if self.alpha != "auto":
                 return float(self.alpha)
+            if selection.guide is None:
+                return 0.0
             subsets = [tuned.subset(fold, size) for fold in range(len(selection.nesting.outer))]
             if not any(map(len, subsets)):
                 return 0.0
@@ -91,7 +93,7 @@ class SubsetModel(SequentialSelector):
         answer = selection.answer
         assert answer is not None
         size = answer.state.size if answer.size is None else answer.size
-        self.alpha_ = 0.0 if selection.guide is None else alpha_at(size)
+        self.alpha_ = alpha_at(size)
         columns = np.array(answer.step().features, np.intp)
         rule = self._final.fit(problem, columns, self.alpha_)
         coef = np.zeros((len(rule.level), problem.X.shape[1]))

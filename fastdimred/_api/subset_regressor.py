@@ -37,8 +37,8 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
     ----------
     family : {"gaussian"}, default="gaussian"
     alpha : "auto" or float, default="auto"
-        The ridge penalty. "auto" is validated; with a criterion other than "cv" it is 0. A number
-        also ranks the features.
+        The ridge penalty. "auto" is validated; with a criterion other than "cv" it is 0. With
+        "cv", a number also ranks the features.
     n_features_to_select : "auto", int, float or (int, int), default="auto"
     direction : {"forward", "backward", "both"}, default="forward"
     floating : bool, default=False
@@ -102,8 +102,6 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
         options.require_choice("family", self.family, ("gaussian",))
         if criterion := criterion_of(self):
             options.require(criterion.regresses, "criterion", self.criterion, "one for regression")
-            expected = f"'auto' or 0, since criterion={self.criterion!r} is for plain least squares"
-            options.require(self.alpha in ("auto", 0), "alpha", self.alpha, expected)
 
     def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
         if not problem.criterion.validates:

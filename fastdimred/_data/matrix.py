@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from fastdimred._data import memory
 from fastdimred._data.rows import RowGroups, sample_rows
 from fastdimred._tolerances import MAX_SQUARES
 from fastdimred._types import Array, Floats, Indices, Mask
@@ -73,6 +74,12 @@ class Matrix(ABC):
     def read(self, columns: Indices) -> Floats:
         """A fresh copy of some columns, one in each row of the result. Only if `readable`."""
         raise NotImplementedError
+
+    def narrowed(self, columns: Indices) -> "Matrix | None":
+        """`take`, if that leaves columns out and there is room for a copy that only saves time."""
+        size = 2 * self.column_bytes * len(columns) * self.readable
+        worthwhile = 0 < len(columns) < self.shape[1] and size < memory.for_caches()
+        return self.take(columns) if worthwhile else None
 
     def require_readable(self, purpose: str) -> None:
         if not self.readable:

@@ -16,6 +16,7 @@ from fastdimred._types import Floats, Indices, Mask
 # Equal rows of X are no copies if there are few distinct ones, or if their y differs more than this
 # share as often as that of unequal rows: discrete data repeat themselves by chance.
 FEW_DISTINCT, DISAGREEMENT = 20, 0.1
+FEW_COPIES = 0.05  # a share of the rows that is no reason to set the user's splits aside
 # A series has this mean autocorrelation over its first lags, beyond what chance gives. Below it,
 # the variance of a spurious correlation between two series is less than doubled.
 LAGS, SERIAL = 5, 0.15
@@ -26,7 +27,7 @@ class Dependence(NamedTuple):
     """A *cluster* is a group, a row with its copies, or else a row alone."""
 
     clusters: Indices  # (n,), numbered in order of y and then of X, and so not by position
-    has_copies: bool
+    has_copies: bool  # enough of them to matter
     is_series: bool
 
 
@@ -37,15 +38,18 @@ def find_dependence(X: Matrix, used: Mask, target: Target, criterion: Criterion)
         y = target.codes.astype(float)
     elif criterion.regresses:
         y = target.columns[0]
+    rows = np.arange(n) if target.weights is None else np.flatnonzero(target.weights)
+    y, clusters = y[rows], np.zeros(n, np.intp)
     if target.groups is not None:
-        return Dependence(_ranked(encode(target.groups)[1], y), False, False)
-    clusters, means, has_copies = np.arange(n), np.zeros(n), False
-    if len(np.unique(y)) < n:
-        means, projections = row_keys(X, used, target.weights)
-        copies = _copies(projections, y, X.shape[1])
-        clusters, has_copies = (clusters, False) if copies is None else (copies, True)
-    is_series = isinstance(X, Storage) and _is_series(X, used, y, criterion.classifies)
-    return Dependence(_ranked(clusters, y, (means / KEY_GRID).round()), has_copies, is_series)
+        clusters[rows] = _ranked(encode(target.groups[rows])[1], y)
+        return Dependence(clusters, False, False)
+    labels, means = np.arange(len(y)), np.zeros(len(y))
+    if len(np.unique(y)) < len(y):
+        means, projections = row_keys(X, used, target.weights)[:, rows]
+        labels = _copies(projections, y, X.shape[1])
+    clusters[rows] = _ranked(labels, y, (means / KEY_GRID).round())
+    is_series = isinstance(X, Storage) and _is_series(X, rows, used, y, criterion.classifies)
+    return Dependence(clusters, labels.max() + 1 < (1 - FEW_COPIES) * len(y), is_series)
 
 
 def _ranked(labels: Indices, *keys: Floats) -> Indices:
@@ -56,31 +60,31 @@ def _ranked(labels: Indices, *keys: Floats) -> Indices:
     return np.argsort(np.lexsort([first, *means[::-1]]))[labels]
 
 
-def _copies(projections: Floats, y: Floats, n_columns: int) -> Indices | None:
-    """A label for each distinct row, if some rows are copies of others."""
+def _copies(projections: Floats, y: Floats, n_columns: int) -> Indices:
+    """A label for each row, which it shares with its copies."""
     order = np.argsort(projections)
     equal, differs = np.diff(projections[order]) <= KEY_TIE, np.diff(y[order]) != 0
     distinct = len(y) - np.count_nonzero(equal)
+    labels = np.arange(len(y))
     if distinct in (1, len(y)) or n_columns / 2 < distinct < FEW_DISTINCT:
-        return None
+        return labels
     if differs[equal].mean() > DISAGREEMENT * differs[~equal].mean():
-        return None
-    labels = np.empty(len(y), np.intp)
+        return labels
     labels[order] = np.concatenate([[0], np.cumsum(~equal)])
     return labels
 
 
-def _is_series(X: Storage, used: Mask, y: Floats, classifies: bool) -> bool:
+def _is_series(X: Storage, rows: Indices, used: Mask, y: Floats, classifies: bool) -> bool:
     """Whether neighbouring rows are alike in y, and in X beyond what y explains.
 
     Sorting by y makes them alike in y alone. Then most columns must be serial, and not just one.
     """
-    n, d = X.shape
+    n, d = len(rows), X.shape[1]
     if n < 4 * LAGS or not _excess_autocorrelation(y[:, None])[0] > SERIAL:
         return False
     count = min(int(np.clip(memory.batch_values() // d, *WINDOW)), n)
-    rows = np.arange(count) + (n - count) // 2
-    values, near = X.rows(rows), y[rows]
+    window = np.arange(count) + (n - count) // 2
+    values, near = X.rows(rows[window]), y[window]
     values = values[:, used & np.isfinite(values).all(axis=0) & (values != values[0]).any(axis=0)]
     if not values.size:
         return False

@@ -113,7 +113,7 @@ class RowLosses:
             add_losses(self.rows, fold, np.ascontiguousarray(predictions, float), out)
             return out
         self._waiting.append((fold, predictions, out))
-        self._waiting_values += 3 * predictions.slopes.size + 100
+        self._waiting_values += 8 * predictions.slopes.size + 100
         if self._waiting_values > memory.batch_values():
             self._predict()
         return out
@@ -146,37 +146,33 @@ class RowLosses:
         self._waiting, self._waiting_values = [], 0
         columns = np.unique(np.concatenate([rule.columns for rule in rules]))
         columns = columns if len(columns) else np.zeros(1, np.intp)  # a pass needs some column
-        shift = np.zeros(self._X.shape[1])
-        for rule in rules:  # they come from one model, so they agree on each column's shift
-            shift[rule.columns] = rule.shift
-        local = [rule._replace(columns=columns.searchsorted(rule.columns)) for rule in rules]
-        X = self._X if len(columns) == len(shift) else self._X.take(columns)
-        summarise = partial(_block_losses, np.array(folds), local, shift[columns], self.width)
+        shift, n_targets = np.zeros(len(columns)), len(self.rows.truth)
+        slopes = np.zeros((len(rules), n_targets, len(columns)))
+        for matrix, rule in zip(slopes, rules, strict=True):
+            places = columns.searchsorted(rule.columns)  # rules of one model agree on the shifts
+            matrix[:, places], shift[places] = rule.slopes, rule.shift
+        together = LinearRule(columns, shift, slopes, np.array([rule.level for rule in rules]))
+        X = self._X.narrowed(columns) or self._X
+        summarise = partial(_block_losses, np.array(folds), together, self.width)
         total: Floats = X.reduce_rows(summarise, add, self.rows.between)
         for out, found in zip(outs, total, strict=True):
             out[:] = found
 
 
 def _block_losses(
-    folds: Indices, rules: Sequence[LinearRule], shift: Floats, width: int, block: Block,
-    rows: HeldOutRows,
-) -> Floats:  # fmt: skip
-    out, n_targets = np.zeros((len(rules), width)), len(rows.truth)
-    step = max(memory.batch_values() // (n_targets * sum(block.shape)), 1)
-    for fold in np.unique(folds).tolist():
-        own = rows.rows[rows.bounds[fold] : rows.bounds[fold + 1]]
-        if not len(own):
-            continue
-        part, members = block.take_rows(own), np.flatnonzero(folds == fold)
-        assert isinstance(part, Block)
+    folds: Indices, rules: LinearRule, width: int, block: Block, rows: HeldOutRows
+) -> Floats:
+    """The slopes and levels of `rules` have a first axis, with an entry for each of `folds`."""
+    out, (_, n_targets, k) = np.zeros((len(folds), width)), rules.slopes.shape
+    narrow: Any = block.take(rules.columns) if block.shape[1] > k else block
+    step = max(memory.batch_values() // (n_targets * block.shape[0]), 1)
+    for fold in np.unique(folds[np.diff(rows.bounds)[folds] > 0]).tolist():
+        part = narrow.take_rows(rows.rows[rows.bounds[fold] : rows.bounds[fold + 1]])
+        members = np.flatnonzero(folds == fold)
         for batch in np.split(members, range(step, len(members), step)):
-            slopes = np.zeros((len(batch), n_targets, len(shift)))
-            for matrix, index in zip(slopes, batch, strict=True):
-                matrix[:, rules[index].columns] = rules[index].slopes
-            products = part.fetch(part.times(shift, slopes.reshape(-1, len(shift)).T))
-            predicted = np.ascontiguousarray(products.T).reshape(len(batch), n_targets, -1)
-            for values, index in zip(predicted, batch, strict=True):
-                add_losses(rows, fold, values + rules[index].level[:, None], out[index])
+            products = part.fetch(part.times(rules.shift, rules.slopes[batch].reshape(-1, k).T))
+            predicted = products.T.reshape(len(batch), n_targets, -1) + rules.level[batch, :, None]
+            _add_each(rows, fold, np.ascontiguousarray(predicted), batch, out)
     return out
 
 
@@ -233,3 +229,11 @@ def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> 
         out[ERROR] += rows.weights[start + i] * error
         out[CHANGES] += change
         out[SQUARED_CHANGES] += change * change
+
+
+@helper
+def _add_each(
+    rows: HeldOutRows, fold: int, predicted: Floats, places: Indices, out: Floats
+) -> None:
+    for at, place in enumerate(places):
+        add_losses(rows, fold, predicted[at], out[place])

@@ -9,7 +9,7 @@ from fastdimred._data import memory
 from fastdimred._data.rows import Split
 from fastdimred._scoring.criterion import Criterion
 from fastdimred._scoring.dependence import Dependence
-from fastdimred._scoring.splits import is_partition
+from fastdimred._scoring.splits import is_partition, weighted_rows
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
 from fastdimred._types import Array, Indices
@@ -35,27 +35,19 @@ def nest(
     validation: Validation, dependence: Dependence, target: Target, criterion: Criterion,
     needs_inner: bool,
 ) -> Nesting:  # fmt: skip
-    """Splits that cannot be scored are left out.
+    """We deal the folds, unless the user has made them or the rows are a series.
 
-    Those train on one class or, if the criterion ranks rows, validate on one.
+    Splits that cannot be scored are left out: those that train on one class or, if the criterion
+    ranks rows, validate on one.
     """
     clusters, bins = dependence.clusters, _bins(dependence)
     classes = target.codes if criterion.classifies and target.y.ndim == 1 else None
 
     def usable(split: Split) -> bool:
         sides = split if criterion.ranks_rows and not validation.pooled else split[:1]
-        return all(len(rows) and (classes is None or np.ptp(classes[rows])) for rows in sides)
-
-    def apart(split: Split) -> Split:
-        """Without the training rows that are copies of validation rows."""
-        if not dependence.has_copies:
-            return split
-        train, rows = split
-        return Split(train[~np.isin(clusters[train], clusters[rows])], rows)
+        return classes is None or all(np.ptp(classes[rows]) for rows in sides)
 
     def restricted(source: Validation, barred: Indices) -> Validation | None:
-        if dependence.has_copies:
-            barred = np.flatnonzero(np.isin(clusters, clusters[barred]))
         if isinstance(source, LeaveOneOut):
             return LeaveOneOut(np.setdiff1d(source.rows, barred, assume_unique=True))
         kept = list(filter(usable, _without(source.splits, barred, len(clusters))))
@@ -63,8 +55,8 @@ def nest(
 
     def nested(source: Validation, groups: Array | None, later: Sequence[Split] = ()) -> Nesting:
         outer, inner = [], []
-        for whole, barred in _outer_folds(source, len(clusters), groups, classes):
-            if usable(split := apart(whole)):
+        for split, barred in _outer_folds(source, len(clusters), groups, classes):
+            if usable(split):
                 if not needs_inner:
                     outer.append(split)
                 elif within := restricted(source, barred):
@@ -74,13 +66,16 @@ def nest(
         return Nesting(outer + later, inner, bins, 1 + bool(later))
 
     def choices() -> Iterator[Nesting]:
-        if validation.n_folds and not dependence.is_series:
+        if (validation.n_folds or dependence.has_copies) and not dependence.is_series:
             count = validation.n_folds if validation.n_folds in FEW_FOLDS else OUTER_FOLDS
-            if splits := _shuffled(clusters, target, count):
+            rows = weighted_rows(
+                len(clusters) - validation.n_set_aside, target.weights, "Validation"
+            )
+            if splits := _shuffled(rows, clusters, count):
                 yield nested(Validation(splits[:count]), None, splits[count:])
         plain = not (needs_inner or validation.pooled) and criterion.validates
         if plain and len(validation.splits) <= MOST_SPLITS:
-            yield Nesting(list(filter(usable, map(apart, validation.splits))), [], bins)
+            yield Nesting(list(filter(usable, validation.splits)), [], bins)
         # Too few groups to nest, such as two, leave only outer folds that cut across them.
         for groups in [None] if target.groups is None else [target.groups, None]:
             if len((found := nested(validation, groups)).outer) >= 2:
@@ -107,9 +102,8 @@ def _bins(dependence: Dependence) -> Indices:
     return np.random.default_rng(0).permutation(clusters.max() + 1)[clusters] % BINS
 
 
-def _shuffled(clusters: Indices, target: Target, count: int) -> list[Split]:
+def _shuffled(rows: Indices, clusters: Indices, count: int) -> list[Split]:
     """Folds that are alike in y: each run of `count` clusters goes one to each, at random."""
-    rows = np.arange(len(clusters)) if target.weights is None else np.flatnonzero(target.weights)
     present = np.bincount(clusters[rows]) > 0
     ranks, total = (present.cumsum() - 1)[clusters[rows]], np.count_nonzero(present)
     if total < 2 * count:

@@ -34,7 +34,7 @@ def draw(cv: Any, X: Any, target: Target, stratify: bool, **params: Any) -> Vali
 
 
 def weighted_rows(n_rows: int, weights: Floats | None, purpose: str) -> Indices:
-    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights)
+    rows = np.arange(n_rows) if weights is None else np.flatnonzero(weights[:n_rows])
     if len(rows) < 2:
         raise ValueError(f"{purpose} needs at least two rows, but n_samples={len(rows)}.")
     return rows

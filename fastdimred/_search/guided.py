@@ -75,9 +75,17 @@ class Tuned(NamedTuple):
 
 def on_all_rows(problem: Problem) -> Problem:
     """Training on every row that has weight, other than those of X_val."""
-    n_rows, weights = problem.X.shape[0] - problem.validation.n_set_aside, problem.target.weights
-    rows = weighted_rows(n_rows, None if weights is None else weights[:n_rows], "Selection")
+    n_rows = problem.X.shape[0] - problem.validation.n_set_aside
+    rows = weighted_rows(n_rows, problem.target.weights, "Selection")
     return problem._replace(validation=Validation.training_only(rows))
+
+
+def for_ranking(problem: Problem) -> Problem:
+    """The final guided search trains on all rows, unless they are split once and for all."""
+    validation = problem.validation
+    if validation.pooled or len(validation.splits) > 1:
+        return on_all_rows(problem)
+    return problem._replace(validation=Validation.training_only(validation.splits[0].train))
 
 
 def tune(
@@ -85,7 +93,7 @@ def tune(
     progress: Progress,
 ) -> Tuned:  # fmt: skip
     """Each strength searches on while its own choice asks for it, and the leader's does too."""
-    search, problem = replace(search, tol=None), on_all_rows(problem)
+    search, problem = replace(search, tol=None), for_ranking(problem)
     losses, paths = guide.losses(problem, nesting), None
     # A follower may skip some of the guide's columns, and then reads on.
     endless = search.growing and search.step == 1 and not search.plus_minus
@@ -182,10 +190,10 @@ def followers(
 ) -> list[Engine]:
     """The model's engines on just these columns, so that their cost does not grow with X."""
     X = problems[0].X
-    if len(columns) in (0, X.shape[1]) or plan.shrinks_start:
+    if plan.shrinks_start or (part := X.narrowed(columns)) is None:
         return [make() for make in model.engines(problems, plan)]
     groups = [columns.searchsorted(g) for g in plan.feature_groups if np.isin(g[0], columns)]
-    narrow, part = plan._replace(feature_groups=groups, moves_tuples=False), X.take(columns)
+    narrow = plan._replace(feature_groups=groups, moves_tuples=False)
     makers = model.engines([problem._replace(X=part) for problem in problems], narrow)
     wide = cache(lambda: model.engines(problems, plan))
     return [

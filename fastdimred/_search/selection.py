@@ -1,20 +1,19 @@
 """The searches of one fit: each guide gives an answer, and the outer folds choose between them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import isnan
 from typing import Any
 
 from fastdimred._data.matrix import UnusableColumns
-from fastdimred._engines.protocol import EngineMaker, Guide, Model, Plan, Problem
+from fastdimred._engines.protocol import Guide, Model, Plan, Problem
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._scoring.dependence import find_dependence
 from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.nesting import Nesting, nest
 from fastdimred._scoring.validation import Validation
-from fastdimred._search.guided import Tuned, followers, on_all_rows, tune, unaliased
+from fastdimred._search.guided import Tuned, followers, for_ranking, tune, unaliased
 from fastdimred._search.nested import OuterFold, OuterFolds, Search, visits
 from fastdimred._search.plan import make_plan
 from fastdimred._search.progress import Progress
@@ -76,19 +75,16 @@ class Selection:
         return nest(validation, dependence, target, criterion, self.ranks_by_score)
 
     def run(self, model: Model) -> None:
-        makers: Sequence[EngineMaker] = []
-        if self.ranks_by_score:  # before any search, since this checks the problem and the memory
-            problems = [self.problem]
-            if self.chooses_size:
-                for inner, outer in zip(self.nesting.inner, self.nesting.outer, strict=False):
-                    problems += self._on([inner, Validation([outer])])
-            makers = model.engines(problems, self.plan)
+        # Before any search, since this checks the problem and the memory.
+        by_score = self._start_by_score(model) if self.ranks_by_score else None
         if self.guide is not None:
-            # An estimator may take missing values, which the guide cannot.
-            with suppress(*[UnusableColumns] * self.ranks_by_score):
+            try:
                 self.follow(self.tune(), model)
-        if self.ranks_by_score:
-            guided, scored = self.answer, self._rank_by_score(makers)
+            except UnusableColumns:  # an estimator may take missing values, which the guide cannot
+                if by_score is None:
+                    raise
+        if by_score is not None:
+            guided, scored = self.answer, self._rank_by_score(*by_score)
             if guided is None or _beats(scored, guided):
                 self.answer = scored
 
@@ -103,27 +99,29 @@ class Selection:
         truth = target.indicators() if criterion.classifies else target.columns
         return RowLosses(X, target, nesting, truth, criterion.classifies)
 
-    def _rank_by_score(self, makers: Sequence[EngineMaker]) -> Answer:
-        search, space, progress, folds = self.search, self.space, self.progress, None
-        answer = Answer(state := SearchState(makers[0](), space, progress), is_guided=False)
+    def _start_by_score(self, model: Model) -> tuple[SearchState, OuterFolds | None]:
+        """Each outer fold is a whole search, so only those of the first deal are used."""
+        search, space, progress = self.search, self.space, self.progress
+        if not self.chooses_size:
+            return SearchState(model.engines([self.problem], self.plan)[0](), space, progress), None
+        count = len(self.nesting.inner)
+        nesting = self.nesting._replace(outer=self.nesting.outer[:count], n_deals=1)
+        problems = self._on([*nesting.inner, *(Validation([split]) for split in nesting.outer)])
+        final, *makers = model.engines([self.problem, *problems], self.plan)
+        state, losses, folds = SearchState(final(), space, progress), self._row_losses(nesting), []
+        for number in range(count):
+            inner = visits(search, SearchState(makers[number](), space, progress))
+            folds.append(OuterFold(number, makers[count + number](), losses).follow(inner))
+        return state, OuterFolds(search, folds, nesting, losses)
+
+    def _rank_by_score(self, state: SearchState, folds: OuterFolds | None) -> Answer:
+        search, answer = self.search, Answer(state, is_guided=False)
         self.answer = self.answer or answer
-        if self.chooses_size:  # on the first deal alone: each fold is a whole search by score
-            nesting = self.nesting._replace(outer=self.nesting.outer[: len(makers) // 2], n_deals=1)
-            losses = self._row_losses(nesting)
-            each = [
-                OuterFold(number, outer(), losses).follow(
-                    visits(search, SearchState(inner(), space, progress))
-                )
-                for number, (inner, outer) in enumerate(
-                    zip(makers[1::2], makers[2::2], strict=True)
-                )
-            ]
-            folds = OuterFolds(search, each, nesting, losses)
-            search = search.paced_by(folds.pace)
+        if folds is None:
+            movable = len(state.movable(search.growing))
+            self.progress.set_total(search.total_candidates(state.size, movable))
         else:
-            progress.set_total(
-                search.total_candidates(state.size, len(state.movable(search.growing)))
-            )
+            search = search.paced_by(folds.pace)
         self._report(answer, search.moves(state))
         return self._conclude(answer, search.final_size(state), folds)
 
@@ -170,7 +168,7 @@ class Selection:
             else self.search.low
         )
         search = self.search.paced_by(lambda _: max(size, self.space.n_start))
-        problem, columns = on_all_rows(self.problem), tuned.columns(0, size)
+        problem, columns = for_ranking(self.problem), tuned.columns(0, size)
         (engine,) = followers(self.guide.at(tuned.strength), [problem], self.plan, columns)
         self.answer = answer = Answer(
             SearchState(engine, self.space, self.progress), is_guided=True

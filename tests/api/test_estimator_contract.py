@@ -17,7 +17,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from fastdimred import PCA, ExhaustiveFeatureSelector, LinearDiscriminantAnalysis
+from fastdimred import (
+    PCA,
+    ExhaustiveFeatureSelector,
+    LinearDiscriminantAnalysis,
+    SubsetClassifier,
+    SubsetRegressor,
+)
 from fastdimred import SequentialFeatureSelector as Selector
 
 
@@ -42,6 +48,10 @@ def expected_failures(estimator):
         Selector(KNeighborsClassifier(2), n_features_to_select=1, cv=2),
         Selector(DecisionTreeRegressor(random_state=0), n_features_to_select=1, cv=2),
         ExhaustiveFeatureSelector(LinearRegression(), n_features_to_select=1),
+        Selector(Ridge(), guide="linear", n_features_to_select=1),
+        SubsetRegressor(),
+        SubsetRegressor(floating=True),
+        SubsetClassifier(),
         PCA(),
         PCA(1, whiten=True, standardize=True),
         LinearDiscriminantAnalysis(),

@@ -88,8 +88,10 @@ def seeded_problem(rng):
     return X, y, Selector(model, n_features_to_select=size)
 
 
-@pytest.mark.filterwarnings("ignore:The data show no signal")
-@pytest.mark.parametrize("seed", range(200))
+@pytest.mark.filterwarnings("ignore:No subset was")
+@pytest.mark.parametrize(
+    "seed", [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 200))]
+)
 def test_a_validation_set_and_dask_give_the_dense_answer(seed):
     rng = np.random.default_rng(seed)
     X, y, selector = seeded_problem(rng)

@@ -13,6 +13,7 @@ from fastdimred._data.summaries.moments import column_moments
 from fastdimred._engines.guide import kernels
 from fastdimred._engines.protocol import NO_COLUMNS, Paths, Visit
 from fastdimred._scoring.losses import Curve, RowLosses
+from fastdimred._scoring.target import Target
 from fastdimred._types import Floats, Indices, Mask
 
 MOST_ROWS = 4000  # beyond them and the columns, sweeps of cross-products beat a product with X
@@ -28,22 +29,24 @@ def suits_lockstep(X: Matrix) -> bool:
 
 
 class Lockstep(Paths):
-    """`weights` (splits, n) are of the training rows, and `scales` (splits, targets) of y."""
+    """Each split has its `training` rows, and `scales` by which the `targets` count."""
 
     def __init__(
-        self, X: Matrix, targets: Floats, weights: Floats, scales: Floats, strengths: Floats,
+        self, X: Matrix, target: Target, training: Sequence[Indices], targets: Floats,
+        scales: Floats, strengths: Floats,
         losses: RowLosses, start: Indices, excluded: Mask, most: int,
         scored: Callable[[int], object],
     ) -> None:  # fmt: skip
-        (n, d), n_splits, n_targets = X.shape, len(weights), len(targets)
+        (n, d), n_splits, n_targets = X.shape, len(training), len(targets)
         n_runs, held_out = n_splits * len(strengths), int(np.diff(losses.rows.bounds).max())
         size = 8 * (n_runs * ((n_targets + 1) * d + n_targets * held_out) + 2 * n_splits * d)
         passing = 8 * (n_runs + n_splits * n_targets) * (n + 2 * d)
         memory.expect(size + passing, f"Guiding a search among {d:,} features", "Screen them first")
         memory.track(self, size)
         self._losses, self._start, self._most, self._scored = losses, start, most, scored
+        weights = np.array([np.bincount(r, target.weights_of(r), n) for r in training], float)
         self._columns = _Columns(X, weights[-1])
-        means, variances = self._columns.moments(weights)
+        means, variances = column_moments(X, training, target.weights, self._columns.shift[0])
         totals = weights.sum(axis=1, keepdims=True)
 
         anchor = targets[:, weights[-1].argmax()]
@@ -144,14 +147,14 @@ class _Columns:
 
     def __init__(self, X: Matrix, weights: Floats) -> None:
         (n, d), self._X = X.shape, X
-        self._shift, self._all_rows = X.typical_row(weights)[None], RowGroups.single()
+        self.shift, self._all_rows = X.typical_row(weights)[None], RowGroups.single()
         most = COPIED_VALUES if X.dense else SMALL_SPARSE
         self.is_copy = n * d <= min(most, memory.for_caches() / 16)
         self.values, self.slots, self._count = np.empty((0, n)), np.full(d, -1), 0
         if self.is_copy:
             self.values, self.slots = memory.track(X.read(np.arange(d)), cache=True), np.arange(d)
-            with np.errstate(all="ignore"):  # `moments` finds infinity
-                self.values -= self._shift.T
+            with np.errstate(all="ignore"):  # the moments will find infinity
+                self.values -= self.shift.T
         self.sparse = None
         if (
             self.is_copy
@@ -159,12 +162,6 @@ class _Columns:
             and np.count_nonzero(self.values) < SPARSE_SHARE * n * d
         ):
             self.sparse = csr_array(self.values)
-
-    def moments(self, weights: Floats) -> tuple[Floats, Floats]:
-        """Means and variances (splits, d). A split's weights are multiples of the last one's."""
-        counts = np.rint(weights / np.where(weights[-1] > 0, weights[-1], 1)).astype(np.intp)
-        rows = [np.arange(len(each)).repeat(each) for each in counts]
-        return column_moments(self._X, rows, weights[-1], self._shift[0])
 
     def read(self, columns: Indices) -> None:
         if self.is_copy:
@@ -179,7 +176,7 @@ class _Columns:
             known, self.values = self.values[: self._count], memory.track(np.empty(shape))
             self.values[: self._count] = known
         if len(new):
-            self.values[self._count : total] = self._X.read(new) - self._shift[0, new, None]
+            self.values[self._count : total] = self._X.read(new) - self.shift[0, new, None]
             self.slots[new], self._count = np.arange(self._count, total), total
 
     def times(self, vectors: Floats) -> Floats:
@@ -190,5 +187,5 @@ class _Columns:
             return vectors @ self.values.T
         d = len(self.slots)
         picked = np.arange(d, d + len(vectors))
-        request = Request(self._all_rows, self._shift, vectors, picked, totals=False)
+        request = Request(self._all_rows, self.shift, vectors, picked, totals=False)
         return np.ascontiguousarray(self._X.products(request).cross[0, :, :d])

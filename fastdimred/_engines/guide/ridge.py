@@ -53,9 +53,9 @@ class LinearGuide(Guide):
             [np.arange(each.max() + 1)[:, None] == each for each in codes], dtype=float
         )
 
-    def _scales(self, targets: Floats, weights: Floats) -> Floats:
+    def _scales(self, targets: Floats, target: Target, rows: Indices) -> Floats:
         """What makes the targets' total variation 1. Numbers count equally; classes, by size."""
-        inverse = inverse_variation(targets, weights)
+        inverse = inverse_variation(targets[:, rows], target.weights_of(rows))
         if self.classifies:
             return np.full(len(inverse), 1 / (1 / inverse[inverse > 0]).sum(initial=0))
         return inverse / len(inverse)
@@ -71,8 +71,7 @@ class LinearGuide(Guide):
         posed = [p._replace(criterion=Explained()) for p in problems for _ in range(count)]
         prepared, makers = iter(system.prepare(posed, plan)), []
         for problem in problems:
-            rows = problem.validation.splits[0].train
-            scales = self._scales(targets[:, rows], target.weights_of(rows))
+            scales = self._scales(targets, target, problem.validation.splits[0].train)
             for strength in self.strengths:
                 makers.append(partial(GuideEngine, *next(prepared), strength, scales))
         return list(makers)
@@ -84,26 +83,13 @@ class LinearGuide(Guide):
         X, target = problem.X, problem.target
         if not suits_lockstep(X):
             return None
-        trained = [train for train, _ in losses.nesting.outer] + [
-            problem.validation.splits[0].train
-        ]
-        weights = np.array(
-            [np.bincount(r, target.weights_of(r), X.shape[0]) for r in trained], float
-        )
+        training = [train for train, _ in (*losses.nesting.outer, *problem.validation.splits)]
         targets = self._targets(target)
-        scales = np.array([self._scales(targets, each) for each in weights])
+        scales = np.array([self._scales(targets, target, rows) for rows in training])
         return Lockstep(
-            X,
-            targets,
-            weights,
-            scales,
-            np.array(self.strengths),
-            losses,
-            start,
-            excluded,
-            most,
-            scored,
-        )
+            X, target, training, targets, scales, np.array(self.strengths), losses, start, excluded,
+            most, scored,
+        )  # fmt: skip
 
 
 class GuideEngine(ErrorEngine):
