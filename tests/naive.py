@@ -344,3 +344,57 @@ def left_out_lda(X, y, weights, priors, unbiased):
         odds = np.exp(scores - scores.max()) * (counts if priors is None else priors)[present]
         chances[i] = odds[present == y[i]].sum() / odds.sum()
     return chances
+
+
+def _guide_fit(X, Y, weights, strength):
+    """Ridge on standardised columns: the scaler, the slopes and each target's penalised loss."""
+    mean = np.average(X, 0, weights)
+    spread = np.sqrt(np.average((X - mean) ** 2, 0, weights))
+    Z, centred = (X - mean) / spread, Y - np.average(Y, 0, weights)
+    penalty = strength * weights.sum()
+    slopes = np.linalg.solve(
+        Z.T * weights @ Z + penalty * np.eye(len(mean)), Z.T * weights @ centred
+    )
+    return (
+        mean,
+        spread,
+        slopes,
+        weights @ (centred - Z @ slopes) ** 2 + penalty * (slopes**2).sum(0),
+    )
+
+
+def guide(X, y, strength, weights=None):
+    """The linear guide's score of a subset. Integer or text y are classes."""
+    weights, labels = np.ones(len(y)) if weights is None else weights, y.dtype.kind != "f"
+    Y = (y[:, None] == np.unique(y)).astype(float) if labels else y.reshape(len(y), -1)
+    total = _guide_fit(X[:, :0], Y, weights, strength)[3]
+
+    def fold_scores(columns):
+        losses = _guide_fit(X[:, list(columns)], Y, weights, strength)[3]
+        return np.array([1 - (losses.sum() / total.sum() if labels else np.mean(losses / total))])
+
+    return fold_scores
+
+
+def guide_predictions(X, y, strength, X_new):
+    """Its ridge predictions, scaled about the mean by their slope on the training rows."""
+    mean, spread, slopes, _ = _guide_fit(X, y[:, None], np.ones(len(y)), strength)
+    fitted, new = (((rows - mean) / spread @ slopes)[:, 0] for rows in (X, X_new))
+    return y.mean() + new * (fitted @ y / (fitted @ fitted) if fitted.any() else 0)
+
+
+def validated_lda(X, y, X_new):
+    """The class scores of the default LDA on crowded data, by inverting for each ridge in turn."""
+    n, counts = len(X), np.bincount(y)
+    means, freedom = np.array([X[y == c].mean(0) for c in range(len(counts))]), n - len(counts)
+    within, centre = (X - means[y]).T @ (X - means[y]) / n, X.mean(0)
+    between = (means - centre).T * counts @ (means - centre) / n
+    for ridge in np.geomspace(1e-4, 1e4, 65):
+        inverse = np.linalg.inv(within + ridge * np.diag(within.diagonal() + X.var(0) / freedom))
+        used = np.trace(within @ inverse)
+        delta = used / (freedom - used)
+        spread = (1 + delta) ** 2 * np.trace(between @ inverse @ within @ inverse) * n / freedom
+        if spread <= np.trace(between @ inverse) - (len(counts) - 1) * delta:
+            break
+    slopes = (means - centre) @ inverse
+    return (X_new - centre) @ slopes.T - (slopes * (means - centre)).sum(1) / 2 + np.log(counts / n)

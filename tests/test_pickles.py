@@ -16,6 +16,8 @@ from fastdimred import (
     ExhaustiveFeatureSelector,
     LinearDiscriminantAnalysis,
     SequentialFeatureSelector,
+    SubsetClassifier,
+    SubsetRegressor,
     _pickles,
 )
 
@@ -23,6 +25,8 @@ SAMPLES = sorted(Path(__file__).with_name("pickles").glob("*.pickle"))
 ESTIMATORS = [
     SequentialFeatureSelector(LinearRegression()),
     ExhaustiveFeatureSelector(criterion="bic", n_best=2),
+    SubsetRegressor(),
+    SubsetClassifier(),
     PCA(2),
     LinearDiscriminantAnalysis(),
 ]
@@ -39,6 +43,8 @@ def test_pickles_of_every_release_open_whole(path, stored_again):
         if hasattr(model, "path_"):
             assert model.subsets_[model.n_features_to_select_].score == model.score_
             assert model.path_[-1].features
+            assert type(model)(**model.get_params(deep=False)).fit(X, y).path_
+            assert ("guide" in model.get_params()) == hasattr(model, "guide_")
             assert model.path_.moves[-1].score == model.path_[-1].score
         else:
             before = model.transform(X)  # the same rows again move nothing
@@ -78,6 +84,11 @@ def test_the_fields_of_format_2():
     fields = ["added", "removed", "score", "fold_scores"]
     assert list(path.__getstate__()["moves"][0]) == fields
     assert list(path[0].__getstate__()) == ["features", *fields, "_format"]
+
+
+def test_a_stored_subset_model_has_named_fields():
+    state = SubsetRegressor().fit(*load_iris(return_X_y=True)).__getstate__()
+    assert list(state["_spreads"]) == ["n_rows", "plain_means", "deviations", "target_deviations"]
 
 
 def test_a_later_format_is_refused(monkeypatch):

@@ -32,6 +32,11 @@ def selected(X, y, **options):
     return refitted(support, X, y)
 
 
+def fitted(model, X, y):
+    with warnings.catch_warnings(action="ignore"):
+        return model.fit(X, y).coef_ != 0, model.predict
+
+
 def refitted(support, X, y):
     if not support.any():
         return support, lambda new: y.mean()

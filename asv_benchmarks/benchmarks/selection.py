@@ -7,7 +7,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from fastdimred import ExhaustiveFeatureSelector
+from fastdimred import ExhaustiveFeatureSelector, SubsetClassifier, SubsetRegressor
 from fastdimred import SequentialFeatureSelector as Selector
 
 from . import data
@@ -61,6 +61,8 @@ def _sequential(size, estimator=None, **options):
 class Searches(_Fit):
     jobs = {
         "nested": (Selector(LinearRegression()), 10_000, 2000, 50),
+        "subset, wide": (SubsetRegressor(), 100, 5000, 10),
+        "subset, tall": (SubsetRegressor(), 10_000, 500, 20),
         "backward small": (_sequential(10, direction="backward"), 1000, 40, 10),
         "backward large": (_sequential(20, direction="backward"), 5000, 1000, 20),
         "backward wide ridge": (_sequential(10, Ridge(), direction="backward"), 100, 2000, 10),
@@ -100,6 +102,7 @@ class Classifiers(_Fit):
         "ridge": (_sequential(10, RidgeClassifier()), 2000, 500, 10, 2),
         "neighbors": (_sequential(10, KNeighborsClassifier()), 2000, 500, 10, 2),
         "logistic": (_sequential(10, LogisticRegression()), 2000, 500, 10, 2),
+        "subset": (SubsetClassifier(), 200, 2000, 20, 4),
         "wilks": (Selector(criterion="wilks", n_features_to_select=10), 5000, 1000, 10, 10),
         "refitted tree": (_sequential(2, DecisionTreeClassifier(max_depth=3)), 500, 20, 3, 2),
     }

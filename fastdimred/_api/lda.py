@@ -45,10 +45,10 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         All give the same answer, and all can transform and shrink. "lsqr" and "eigen" also store
         `covariance_`, unless there are over twice as many features as rows.
     shrinkage : float in [0, 1] or "auto", optional
-        As in scikit-learn; "auto" is Ledoit and Wolf's amount. The default shrinks nothing, except
-        that the smallest eigenvalues are raised when the features number between half and twice the
-        rows, where plain LDA collapses. With more features than rows it also scales the log odds
-        down to what would hold on new rows. 0 turns both off.
+        As in scikit-learn; "auto" is Ledoit and Wolf's amount. The default shrinks nothing while
+        there are at least two rows, beyond one a class, for each feature. With fewer, plain LDA
+        collapses, so it adds the least ridge that keeps new rows' probabilities calibrated. 0 is
+        always plain LDA.
     priors : array of shape (n_classes,), optional
         The default is the class proportions. Priors do not reweigh the pooled covariance.
     n_components : int, optional

@@ -4,7 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from fastdimred._api.sequential import SequentialSelector
 from fastdimred._api.table import Table
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
-from fastdimred._engines.final.model import Estimates, FinalModel
+from fastdimred._engines.final.model import Estimates, FinalModel, Validated
 from fastdimred._engines.final.summary import Spreads, tests
 from fastdimred._engines.protocol import Model
 from fastdimred._engines.registry import choose_model
@@ -70,15 +70,17 @@ class SubsetModel(SequentialSelector):
         rows = problem.validation.splits[0].train
         weight = float(problem.target.weights_of(rows).sum())
 
+        @cache
+        def validated(size: int) -> Validated:
+            subsets = [tuned.subset(fold, size) for fold in range(len(selection.nesting.outer))]
+            if not any(map(len, subsets)):
+                return Validated(0.0, np.inf)
+            return self._final.validate(problem, selection.nesting, subsets)
+
         def alpha_at(size: int) -> float:
             if self.alpha != "auto":
                 return float(self.alpha)
-            if selection.guide is None:
-                return 0.0
-            subsets = [tuned.subset(fold, size) for fold in range(len(selection.nesting.outer))]
-            if not any(map(len, subsets)):
-                return 0.0
-            return weight * self._final.validate(problem, selection.nesting, subsets)
+            return 0.0 if selection.guide is None else weight * validated(size).penalty
 
         with suppress(Stopped):
             if selection.guide is None:
@@ -86,6 +88,8 @@ class SubsetModel(SequentialSelector):
             else:
                 tuned = selection.tune()
                 if self.scoring is None or not selection.chooses_size:
+                    if selection.chooses_size and not self._final.is_least_squares:
+                        tuned = tuned.shrunk(lambda size: validated(size).loss)
                     selection.follow_own_model(tuned)
                 else:
                     judge = self._estimator_with(alpha_at(tuned.choice.size if tuned.choice else 1))

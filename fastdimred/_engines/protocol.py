@@ -154,6 +154,8 @@ class Model(ABC):
     """An estimator, translated for one family of engines."""
 
     max_subsets = 10**8  # the default limit on enumeration: minutes of work
+    is_linear = False  # in its features
+    skips_aliases = False  # whether a column that the subset spans is UNAVAILABLE
     activity = "Selecting"  # for the progress bar
 
     @property

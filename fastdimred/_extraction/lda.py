@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import svd
-from scipy.special import xlogy
 from sklearn.base import clone
 
 from fastdimred._data import memory
@@ -17,7 +16,6 @@ from fastdimred._extraction.pca import fix_signs
 from fastdimred._extraction.projection import rounded
 from fastdimred._extraction.standardized import Centre
 from fastdimred._extraction.whitening import (
-    NEAR_SQUARE,
     Whitened,
     total_squares,
     whiten_tall,
@@ -25,6 +23,7 @@ from fastdimred._extraction.whitening import (
 )
 from fastdimred._types import Floats
 
+WIDE = 2  # columns for each row, from which the n × n Gram matrix is the faster route
 Attributes = dict[str, Any]  # for the estimator to take
 
 
@@ -40,7 +39,7 @@ class LDAFit(NamedTuple):
     dtype: np.dtype
 
     @property
-    def _guarded(self) -> bool:
+    def _validates(self) -> bool:
         return self.shrinkage is None and self.covariance_estimator is None
 
     def _divisor(self, classes: Moments) -> float:
@@ -48,9 +47,7 @@ class LDAFit(NamedTuple):
 
     def from_data(self, X: Storage, groups: RowGroups, priors: Floats) -> Attributes:
         (n, d), estimator, automatic = X.shape, self.covariance_estimator, self.shrinkage == "auto"
-        wide = (
-            d > NEAR_SQUARE * n and X.has_gram and not self.needs_covariance and estimator is None
-        )
+        wide = d > WIDE * n and X.has_gram and not self.needs_covariance and estimator is None
         memory.charge(8.0 * (12 * groups.size + 8) * d + 32.0 * n)
         instead = "Select features, or reduce them with PCA, first"
         memory.expect_square(n if wide else d, "This LDA", instead, copies=5)
@@ -68,7 +65,7 @@ class LDAFit(NamedTuple):
             return self.from_moments(classes, priors)
         elif self.shrinkage:
             amounts = shrinkage.fixed(classes, float(self.shrinkage))
-        whitened = whiten_wide(X, groups, classes, priors, amounts, self._guarded)
+        whitened = whiten_wide(X, groups, classes, priors, amounts, self._validates)
         return self._attributes(classes, priors, whitened)
 
     def from_moments(self, classes: Moments, priors: Floats) -> Attributes:
@@ -79,23 +76,22 @@ class LDAFit(NamedTuple):
         return self._from_scatter(classes, priors, within) | {"_moments": classes}
 
     def _from_scatter(self, classes: Moments, priors: Floats, within: Floats) -> Attributes:
-        whitened = whiten_tall(classes, within, classes.deviations(priors), self._guarded)
+        whitened = whiten_tall(classes, within, classes.deviations(priors), self._validates)
         found = self._attributes(classes, priors, whitened)
         if self.needs_covariance or self.wants_covariance:
+            within = within + np.eye(len(within)) * whitened.ridge
             found["covariance_"] = rounded(within / self._divisor(classes), self.dtype)
         return found
 
     def _attributes(self, classes: Moments, priors: Floats, whitened: Whitened) -> Attributes:
         divisor, squares, dtype = self._divisor(classes), total_squares(classes), self.dtype
-        (means, back, confidence), weight = whitened, classes.weights.sum()
+        (means, back, _), weight = whitened, classes.weights.sum()
         count = min(int(np.count_nonzero(classes.weights)) - 1, len(squares))
         _, singular, directions = svd(means * np.sqrt(priors)[:, None], full_matrices=False)
         both, values = back(np.vstack([means, directions[:count]])), singular[:count] ** 2
-        slopes, directions = both[: len(priors)] * divisor * confidence, both[len(priors) :]
+        slopes, directions = both[: len(priors)] * divisor, both[len(priors) :]
         with np.errstate(divide="ignore"):
-            bias = np.log(priors) - divisor / 2 * (means**2).sum(axis=1) * confidence
-        # Scale the log class proportions alike, so that the predicted class is unchanged.
-        bias -= xlogy((1 - confidence) * (priors > 0), classes.weights / weight)
+            bias = np.log(priors) - divisor / 2 * (means**2).sum(axis=1)
         if two_classes := len(priors) == 2:
             slopes, bias = np.diff(slopes, axis=0), np.diff(bias)
         centre = Centre.of(classes.origin, priors @ classes.offsets, squares / weight)

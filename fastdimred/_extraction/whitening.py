@@ -5,7 +5,7 @@ data are then replaced by their coordinates in the span of the rows, where the s
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
@@ -16,14 +16,13 @@ from fastdimred._data.summaries.moments import Moments
 from fastdimred._extraction.shrinkage import Shrinkage
 from fastdimred._extraction.spectrum import eigenpairs
 from fastdimred._extraction.standardized import Standardized
-from fastdimred._tolerances import FAINT_VARIANCE, ROUNDING, VANISHING_RIDGE
+from fastdimred._tolerances import FAINT_VARIANCE, ROUNDING, TINY, VANISHING_RIDGE
 from fastdimred._types import Floats
 
-NEAR_SQUARE = 2.0  # the ratio of features to degrees of freedom within which plain LDA collapses
+# Plain LDA collapses as the features near the degrees of freedom. From this share of them on, the
+# default adds a ridge: one of these multiples of each column's variance within the classes.
+CROWDED, RIDGES = 0.5, np.geomspace(1 / 10_000, 10_000, 65)
 SEPARATES = 30  # a faint direction is kept if it separates the classes so much better than chance
-LEAST_DISTANCE = (
-    0.01  # of that between the classes is kept, so that odds on noise still give labels
-)
 
 
 class Whitened(NamedTuple):
@@ -31,18 +30,7 @@ class Whitened(NamedTuple):
 
     means: Floats  # (classes, r): the deviations of the class means, times A
     back: Callable[[Floats], Floats]  # rows (m, r) → rows · Aᵀ
-    confidence: float = 1.0  # the share of the log odds that would hold on new rows
-
-
-def near_square(n_features: int, freedom: float) -> float:
-    """1 where the features are as many as the degrees of freedom, and 0 from a factor of two away.
-
-    There the smallest eigenvalues of a sample covariance fall to zero by chance alone, and
-    inverting them makes the classifier no better than a guess.
-    """
-    if freedom <= 0:
-        return 0.0
-    return max(1 - abs(np.log(n_features / freedom) / np.log(NEAR_SQUARE)), 0.0)
+    ridge: Floats | float = 0.0  # that was validated, and added to the diagonal of W
 
 
 def total_squares(classes: Moments) -> Floats:
@@ -50,76 +38,75 @@ def total_squares(classes: Moments) -> Floats:
     return classes.squares.sum(axis=0) + classes.weights @ classes.deviations(shares) ** 2
 
 
-def _freedom(classes: Moments) -> float:
-    return float(classes.weights.sum() - np.count_nonzero(classes.weights))
+def is_crowded(total: Floats, counts: Floats) -> Any:
+    """Whether the default adds a ridge, given the columns' total squares (..., d)."""
+    freedom = counts.sum() - np.count_nonzero(counts)
+    return (freedom > 0) & (np.count_nonzero(total, axis=-1) > CROWDED * freedom)
 
 
-def _lacks_rows(classes: Moments, squares: Floats) -> bool:
-    """Whether the pooled scatter is singular whatever the data."""
-    return bool(np.count_nonzero(squares) > _freedom(classes) > 0)
+def column_squares(within: Floats, total: Floats, counts: Floats, crowded: Any) -> Floats:
+    """What each column is standardised by.
+
+    Under a ridge that is its squares within the classes, so that a column that separates them stays
+    decisive; and one more row's worth of the total, so that it stays finite.
+    """
+    freedom = max(counts.sum() - np.count_nonzero(counts), TINY)
+    return np.where(crowded, within + crowded * total / freedom, total)
 
 
-def _inverse_root(values: Floats) -> Floats:
+def inverse_root(values: Floats) -> Floats:
     return np.divide(1, np.sqrt(values), out=np.zeros_like(values), where=values > 0)
 
 
-def whiten_tall(classes: Moments, within: Floats, deviations: Floats, guard: bool) -> Whitened:
-    """`guard` raises the floor of a near-square covariance, and calibrates a wide one's odds."""
-    total = np.maximum(total_squares(classes), within.diagonal())
-    nearness = guard * near_square(int(np.count_nonzero(total)) or 1, _freedom(classes))
-    # Standardised within the classes, a column that separates them stays decisive under any floor.
-    squares = np.maximum(within.diagonal(), VANISHING_RIDGE * total) if nearness else total
-    scale = _inverse_root(squares)
-    within, calibrate = within * scale * scale[:, None], guard and _lacks_rows(classes, total)
-    found = _whiten(within, deviations * scale, classes.weights, nearness, calibrate)
-    return found._replace(back=lambda rows: found.back(rows) * scale)
+def validated_ridge(values: Floats, means: Floats, counts: Floats) -> Floats:
+    """The least ridge under which new rows' scores would vary no more than LDA assumes.
 
-
-def _whiten(
-    within: Floats,
-    deviations: Floats,
-    counts: Floats,
-    nearness: float = 0.0,
-    calibrate: bool = False,
-) -> Whitened:
-    factor, failed = lapack.dpotrf(within, lower=True)
-    if (
-        not (failed or nearness) and factor.diagonal().min() ** 2 > FAINT_VARIANCE
-    ):  # the floor is far away
-        means = solve_triangular(factor, deviations.T, lower=True).T
-        return Whitened(means, lambda rows: solve_triangular(factor, rows.T, 1, lower=True).T)
-    values, rows, _ = eigenpairs(within, len(within))
-    vectors = rows.T
-    null = values < max(VANISHING_RIDGE, ROUNDING * values[0])
-    floor = nearness * np.median(values[~null]) if not null.all() else 0.0
-    floor, rotated = max(floor, VANISHING_RIDGE), deviations @ vectors
-    between = counts @ rotated**2
-    chance = np.maximum(values, VANISHING_RIDGE) * len(counts) / counts.sum()
-    used = (values > FAINT_VARIANCE) | (between > SEPARATES * chance)
-    matrix = vectors[:, used] / np.sqrt(np.maximum(values * ~null, floor)[used])
-    confidence = (
-        floor / max(_held_out_scatter(values, rotated, counts), floor) if calibrate else 1.0
-    )
-    return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T, confidence)
-
-
-def _held_out_scatter(values: Floats, means: Floats, counts: Floats) -> float:
-    """What the floor would have to be for calibrated odds; `means` are along W's eigenvectors.
-
-    Along q directions V, the rows of each class coincide only because they are too few. Generalised
-    cross-validation moves their coordinates Z by K⁺Z / κ, where K is the rows' Gram matrix and κ
-    the mean of its inverse eigenvalues. That spreads each class, and draws the classes together.
+    Gaussian log odds are calibrated when their variance is twice their mean. With the eigenvalues s
+    of W, the between-class scatter b along its axes, h = Σ s / (s + ridge) and
+    δ = h / (freedom − h), generalised cross-validation gives those two as
+    (1 + δ)² Σ b·s / (s + ridge)² · weight / freedom and Σ b / (s + ridge) − (classes − 1)·δ.
+    `values` is (..., r), and `means` (..., classes, r).
     """
-    real = values > FAINT_VARIANCE
-    means = (means - counts @ means / counts.sum()) * np.sqrt(counts)[:, None]
-    left, gaps, _ = np.linalg.svd(means[:, ~real], full_matrices=False)
-    left, gaps = left[:, gaps**2 > FAINT_VARIANCE], gaps[gaps**2 > FAINT_VARIANCE]
-    if not len(gaps):
-        return 0.0
-    spread = ((left.T @ means[:, real] / gaps[:, None]) ** 2 / values[real]).sum()
-    kappa = ((1 / values[real]).sum() + spread + (gaps**-2).sum()) / (real.sum() + len(gaps))
-    kept = max(1 - 1 / (kappa * (gaps**2).mean()), LEAST_DISTANCE)
-    return float(spread / (kappa**2 * len(gaps) * kept))
+    weight, n_classes = counts.sum(), np.count_nonzero(counts)
+    between = counts @ (means - (counts @ means)[..., None, :] / weight) ** 2
+    freedom, inverses = weight - n_classes, 1 / (values[..., None, :] + RIDGES[:, None])
+    used = np.vecdot(inverses, values[..., None, :])
+    delta = used / np.where(used < freedom, freedom - used, np.nan)
+    spread = np.vecdot(inverses**2, (between * values)[..., None, :]) * (1 + delta) ** 2
+    separation = np.vecdot(inverses, between[..., None, :]) - (n_classes - 1) * delta
+    calibrated = spread * weight / freedom <= separation
+    return RIDGES[np.where(calibrated.any(axis=-1), calibrated.argmax(axis=-1), -1)]
+
+
+def floored_inverses(values: Floats, means: Floats, counts: Floats) -> Floats:
+    """1 / each eigenvalue, in the limit of a vanishing ridge; 0 where it is only rounding."""
+    null = values < np.maximum(VANISHING_RIDGE, ROUNDING * values.max(axis=-1, keepdims=True))
+    chance = np.maximum(values, VANISHING_RIDGE) * len(counts) / counts.sum()
+    used = (values > FAINT_VARIANCE) | (counts @ means**2 > SEPARATES * chance)
+    return used / np.maximum(values * ~null, VANISHING_RIDGE)
+
+
+def whiten_tall(classes: Moments, within: Floats, deviations: Floats, validate: bool) -> Whitened:
+    total = np.maximum(total_squares(classes), within.diagonal())
+    crowded = validate and is_crowded(total, classes.weights)
+    squares = column_squares(within.diagonal(), total, classes.weights, crowded)
+    scale = inverse_root(squares)
+    found = _whiten(within * scale * scale[:, None], deviations * scale, classes.weights, crowded)
+    return Whitened(found.means, lambda rows: found.back(rows) * scale, found.ridge * squares)
+
+
+def _whiten(within: Floats, deviations: Floats, counts: Floats, crowded: bool = False) -> Whitened:
+    if not crowded:
+        factor, failed = lapack.dpotrf(within, lower=True)
+        if not failed and factor.diagonal().min() ** 2 > FAINT_VARIANCE:  # the floor is far away
+            means = solve_triangular(factor, deviations.T, lower=True).T
+            return Whitened(means, lambda rows: solve_triangular(factor, rows.T, 1, lower=True).T)
+    values, axes, _ = eigenpairs(within, len(within))
+    rotated = deviations @ axes.T
+    ridge = float(validated_ridge(values, rotated, counts)) if crowded else 0.0
+    inverses = 1 / (values + ridge) if crowded else floored_inverses(values, rotated, counts)
+    matrix = axes[inverses > 0].T * np.sqrt(inverses[inverses > 0])
+    return Whitened(deviations @ matrix, lambda rows: rows @ matrix.T, ridge)
 
 
 def whiten_wide(
@@ -128,7 +115,7 @@ def whiten_wide(
     classes: Moments,
     priors: Floats,
     shrinkage: Shrinkage | None,
-    guard: bool,
+    validate: bool,
 ) -> Whitened:
     """Nothing here is larger than n × n, or than the classes by d."""
     shares, squares = classes.weights / classes.weights.sum(), total_squares(classes)
@@ -136,10 +123,13 @@ def whiten_wide(
         classes.weights.sum(keepdims=True), classes.origin, (shares @ classes.offsets)[None],
         squares[None], classes.scatter,
     )  # fmt: skip
-    added = VANISHING_RIDGE * squares
+    crowded = validate and is_crowded(squares, classes.weights)
+    added = VANISHING_RIDGE * column_squares(
+        classes.squares.sum(axis=0), squares, classes.weights, crowded
+    )
     if shrinkage is not None:
         added = np.maximum(added, shrinkage.added)
-    data = Standardized.of(X, groups.weights, total, _inverse_root(added / VANISHING_RIDGE))
+    data = Standardized.of(X, groups.weights, total, inverse_root(added / VANISHING_RIDGE))
     values, vectors, _ = eigenpairs(data.gram(), X.shape[0])
     real = values > 10 * ROUNDING * values[0]
     lengths, vectors = np.sqrt(values[real]), vectors[real].T
@@ -148,13 +138,10 @@ def whiten_wide(
     roots = np.ones(len(codes)) if groups.weights is None else np.sqrt(groups.weights)
     members = (np.arange(groups.size)[:, None] == codes) * roots
     coordinates = vectors * lengths
-    means = members @ coordinates * _inverse_root(classes.weights)[:, None] ** 2
+    means = members @ coordinates * inverse_root(classes.weights)[:, None] ** 2
     residuals = coordinates - members.T @ means
     if shrinkage is None:
-        calibrate = guard and _lacks_rows(classes, squares)
-        found = _whiten(
-            residuals.T @ residuals, means - priors @ means, classes.weights, 0, calibrate
-        )
+        found = _whiten(residuals.T @ residuals, means - priors @ means, classes.weights, crowded)
     else:  # in these units the added diagonal is the floor; a ridge is best solved at size 1
         residuals *= np.sqrt(shrinkage.kept / VANISHING_RIDGE)[codes, None]
         within = residuals.T @ residuals + np.eye(len(lengths))
@@ -164,4 +151,4 @@ def whiten_wide(
     def back(rows: Floats) -> Floats:
         return data.combine_rows(found.back(rows) / lengths @ vectors.T) * data.scale
 
-    return found._replace(back=back)
+    return Whitened(found.means, back)

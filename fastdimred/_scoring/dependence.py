@@ -27,8 +27,9 @@ class Dependence(NamedTuple):
     """A *cluster* is a group, a row with its copies, or else a row alone."""
 
     clusters: Indices  # (n,), numbered in order of y and then of X, and so not by position
-    has_copies: bool  # enough of them to matter
-    is_series: bool
+    has_copies: bool = False  # enough of them to matter
+    is_series: bool = False
+    is_sorted: bool = False  # by a numeric y
 
 
 def find_dependence(X: Matrix, used: Mask, target: Target, criterion: Criterion) -> Dependence:
@@ -42,14 +43,22 @@ def find_dependence(X: Matrix, used: Mask, target: Target, criterion: Criterion)
     y, clusters = y[rows], np.zeros(n, np.intp)
     if target.groups is not None:
         clusters[rows] = _ranked(encode(target.groups[rows])[1], y)
-        return Dependence(clusters, False, False)
+        return Dependence(clusters)
     labels, means = np.arange(len(y)), np.zeros(len(y))
     if len(np.unique(y)) < len(y):
         means, projections = row_keys(X, used, target.weights)[:, rows]
         labels = _copies(projections, y, X.shape[1])
     clusters[rows] = _ranked(labels, y, (means / KEY_GRID).round())
-    is_series = isinstance(X, Storage) and _is_series(X, rows, used, y, criterion.classifies)
-    return Dependence(clusters, labels.max() + 1 < (1 - FEW_COPIES) * len(y), is_series)
+    firsts = np.sort(np.unique(labels, return_index=True)[1])
+    is_series = isinstance(X, Storage) and _is_series(
+        X, rows[firsts], used, y[firsts], criterion.classifies
+    )
+    has_copies = len(firsts) < (1 - FEW_COPIES) * len(y)
+    return Dependence(clusters, has_copies, is_series, criterion.regresses and _is_sorted(y))
+
+
+def _is_sorted(y: Floats) -> bool:
+    return bool((np.diff(y) >= 0).all() or (np.diff(y) <= 0).all())
 
 
 def _ranked(labels: Indices, *keys: Floats) -> Indices:
@@ -94,8 +103,7 @@ def _is_series(X: Storage, rows: Indices, used: Mask, y: Floats, classifies: boo
         explaining = np.c_[np.ones(count), near - near[0], encode(near)[1]]
     basis, values = np.linalg.qr(explaining)[0], values - values[0]
     excess = _excess_autocorrelation(values - basis @ (basis.T @ values))
-    is_sorted = (np.diff(y) >= 0).all() or (np.diff(y) <= 0).all()
-    return bool((np.median if is_sorted else np.max)(excess) > SERIAL)
+    return bool((np.median if _is_sorted(y) else np.max)(excess) > SERIAL)
 
 
 def _excess_autocorrelation(values: Floats) -> Floats:

@@ -28,6 +28,7 @@ class Nesting(NamedTuple):
     bins: Indices  # (n,); rows in different bins are independent
     n_deals: int = 1
     is_series: bool = False
+    ranking: Validation | None = None  # for the final search by score, if the user's splits mislead
     n_rows: int = 0  # the fewest that an outer fold trains on, with copies counted once
 
 
@@ -72,7 +73,9 @@ def nest(
                 len(clusters) - validation.n_set_aside, target.weights, "Validation"
             )
             if splits := _shuffled(rows, clusters, count):
-                yield nested(Validation(splits[:count]), None, splits[count:])
+                found = nested(dealt := Validation(splits[:count]), None, splits[count:])
+                misleading = dependence.has_copies or dependence.is_sorted
+                yield found._replace(ranking=dealt) if misleading else found
         plain = not (needs_inner or validation.pooled) and criterion.validates
         if plain and len(validation.splits) <= MOST_SPLITS:
             yield Nesting(list(filter(usable, validation.splits)), [], bins)

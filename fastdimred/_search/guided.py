@@ -32,11 +32,12 @@ from fastdimred._search.sequential import Sequential
 from fastdimred._search.sizing import Choice, choose
 from fastdimred._search.space import Space
 from fastdimred._search.state import SearchState
-from fastdimred._types import Floats, Indices, Mask
+from fastdimred._types import Floats, Indices
 
 # Every strength is tried up to this size. With strong shrinkage, the loss on wide real data often
 # stands still for the first ten sizes, and then falls again.
 FIRST_GOAL = 32
+SHRINK = 2 / 3
 MOST_SKIPS = 32  # aliased additions in a row, after which the rank counts as reached
 
 
@@ -64,6 +65,17 @@ class Tuned(NamedTuple):
             if (visit.size == size and visit.is_best) or (not seen and visit.size < size):
                 best, seen = np.fromiter(columns, np.intp, len(columns)), visit.size == size
         return best
+
+    def shrunk(self, loss: Callable[[int], float]) -> "Tuned":
+        """With the size, or else two thirds of it and so on, at which another model loses least."""
+        if self.choice is None or not self.choice.is_clear:
+            return self
+        losses, sizes = {self.choice.size: loss(self.choice.size)}, self.curve.sizes[1:]
+        while len(smaller := sizes[sizes <= SHRINK * min(losses)]):
+            losses[int(smaller[-1])] = loss(int(smaller[-1]))
+            if np.argmin(list(losses.values())) + 2 < len(losses):  # two have been worse
+                break
+        return self._replace(choice=self.choice._replace(size=min(losses, key=losses.__getitem__)))
 
     def columns(self, n_folds: int, size: int) -> Indices:
         """Those that a growing search uses up to this size, in the first folds or on all rows."""
@@ -115,7 +127,7 @@ def tune(
             curve = paths.curve(strength)
             found[strength] = Tuned(paths, strength, curve, choose(curve, allowed))
         leader = min(found.values(), key=lambda t: t.choice.least_loss if t.choice else np.inf)
-        goals = {a: min(t.choice.goal, search.high) for a, t in found.items() if t.choice}
+        goals = {a: min(t.choice.goal(size), search.high) for a, t in found.items() if t.choice}
         if (
             not search.growing
             or leader.strength not in active
@@ -168,10 +180,10 @@ def unaliased(search: Iterator[Visit], engine: Engine) -> Iterator[Visit]:
     """
     yield next(search)
     skipped: dict[int, int] = {}  # column → the units that it stands for
-    in_a_row, can_tell = 0, engine.aliased() is not None
+    in_a_row = 0
     for visit in search:
         added, removed = visit.added, visit.removed
-        if can_tell and len(added) and next(engine.scores(Moves(added[None])))[0] == UNAVAILABLE:
+        if len(added) and next(engine.scores(Moves(added[None])))[0] == UNAVAILABLE:
             skipped.update(dict.fromkeys(added.tolist(), 0) | {added[0]: 1})
             if (in_a_row := in_a_row + 1) > MOST_SKIPS:
                 return
@@ -196,9 +208,7 @@ def followers(
     narrow = plan._replace(feature_groups=groups, moves_tuples=False)
     makers = model.engines([problem._replace(X=part) for problem in problems], narrow)
     wide = cache(lambda: model.engines(problems, plan))
-    return [
-        _Narrowed(make(), columns, wide, index, X.shape[1]) for index, make in enumerate(makers)
-    ]
+    return [_Narrowed(make(), columns, wide, index) for index, make in enumerate(makers)]
 
 
 class _Narrowed(Engine):
@@ -210,20 +220,19 @@ class _Narrowed(Engine):
         columns: Indices,
         wide: Callable[[], list[EngineMaker]],
         index: int,
-        width: int,
     ) -> None:
         super().__init__(engine.problem)
         self._engine, self._columns, self._wide, self._index = engine, columns, wide, index
         self._places = dict(zip(columns.tolist(), range(len(columns)), strict=True))
         self._subset: dict[int, None] = {}  # in order of entry
-        self.name, self._width = engine.name, width
+        self.name = engine.name
 
     def _local(self, columns: Indices) -> Indices:
         if not all(column in self._places for column in columns.ravel().tolist()):
             self._engine = self._wide()[self._index]()
             self._engine.apply(np.fromiter(self._subset, np.intp))
-            self._columns = np.arange(self._width)
-            self._places = dict(enumerate(range(self._width)))
+            self._columns = np.arange(self._engine.problem.X.shape[1])
+            self._places = dict(enumerate(range(len(self._columns))))
         return self._columns.searchsorted(columns)
 
     def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
@@ -248,12 +257,6 @@ class _Narrowed(Engine):
             if isinstance(found, LinearRule)
             else found
         )
-
-    def aliased(self) -> Mask | None:
-        local, found = self._engine.aliased(), np.zeros(self._width, bool)
-        if local is not None:
-            found[self._columns] = local
-        return None if local is None else found
 
     def failure(self) -> Exception:
         return self._engine.failure()

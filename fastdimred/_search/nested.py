@@ -10,7 +10,7 @@ from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._search.exhaustive import Exhaustive
 from fastdimred._search.sequential import Sequential
-from fastdimred._search.sizing import LEAST_PATIENCE, choose
+from fastdimred._search.sizing import LEAST_PATIENCE, choose, is_better
 from fastdimred._search.state import SearchState
 from fastdimred._types import Floats
 
@@ -61,6 +61,8 @@ class OuterFold:
 class OuterFolds:
     """They keep level with the final search, so that an interrupted fit still has its moves."""
 
+    rival: Curve | None = None  # a search that they must stay ahead of, to go on
+
     def __init__(
         self, search: Search, folds: Sequence[OuterFold], nesting: Nesting,
         losses: RowLosses | None, least_goal: int = 0,
@@ -94,10 +96,19 @@ class OuterFolds:
         ended = self._search.growing and self._has_reached(self._search.high + 1)
         moved = not ended and sum(fold.extend() for fold in self._folds)
         if moved and self._search.growing and self._has_reached(self._goal):
-            choice = choose(self.curve(), range(self._search.low, self._search.high + 1))
-            self._goal = choice.goal if choice else 0
+            self._goal = self._next_goal()
             moved = not self._has_reached(self._goal)
         self._over = not moved
+
+    def _next_goal(self) -> int:
+        curve, reached = self.curve(), min(fold.size for fold in self._folds)
+        allowed = range(self._search.low, min(reached, self._search.high) + 1)
+        if (choice := choose(curve, allowed)) is None:
+            return 0
+        if self.rival and (theirs := choose(self.rival, allowed)):
+            is_ahead = is_better(curve, choice.best_size, self.rival, theirs.best_size)
+            return choice.goal(reached) if is_ahead else 0
+        return choice.goal(reached)
 
     def _sizes(self) -> list[int]:
         """0, and the sizes in range that every fold has reached."""

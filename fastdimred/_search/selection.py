@@ -7,7 +7,7 @@ from math import isnan
 from typing import Any
 
 from fastdimred._data.matrix import UnusableColumns
-from fastdimred._engines.protocol import Guide, Model, Plan, Problem
+from fastdimred._engines.protocol import Engine, Guide, Model, Plan, Problem, Visit
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._scoring.dependence import find_dependence
 from fastdimred._scoring.losses import Curve, RowLosses
@@ -84,7 +84,10 @@ class Selection:
                 if by_score is None:
                     raise
         if by_score is not None:
-            guided, scored = self.answer, self._rank_by_score(*by_score)
+            guided, (state, folds) = self.answer, by_score
+            if guided and folds and model.is_linear:  # it has no interactions to find later
+                folds.rival = guided.curve
+            scored = self._rank_by_score(state, folds)
             if guided is None or _beats(scored, guided):
                 self.answer = scored
 
@@ -106,8 +109,14 @@ class Selection:
             return SearchState(model.engines([self.problem], self.plan)[0](), space, progress), None
         count = len(self.nesting.inner)
         nesting = self.nesting._replace(outer=self.nesting.outer[:count], n_deals=1)
-        problems = self._on([*nesting.inner, *(Validation([split]) for split in nesting.outer)])
-        final, *makers = model.engines([self.problem, *problems], self.plan)
+        problems = self._on(
+            [
+                nesting.ranking or self.problem.validation,
+                *nesting.inner,
+                *(Validation([split]) for split in nesting.outer),
+            ]
+        )
+        final, *makers = model.engines(problems, self.plan)
         state, losses, folds = SearchState(final(), space, progress), self._row_losses(nesting), []
         for number in range(count):
             inner = visits(search, SearchState(makers[number](), space, progress))
@@ -146,17 +155,23 @@ class Selection:
         columns = tuned.columns(len(outer), max(tuned.curve.sizes[-1], search.low))
         final, *judges = followers(model, [self.problem, *self._on(outer)], self.plan, columns)
         self.answer = answer = Answer(SearchState(final, self.space, self.progress), is_guided=True)
+
+        def moves(fold: int, engine: Engine) -> Iterator[Visit]:
+            return (
+                unaliased(tuned.visits(fold), engine) if model.skips_aliases else tuned.visits(fold)
+            )
+
         if judges:
             losses = self._row_losses(self.nesting)
             each = [
-                OuterFold(f, judge, losses).follow(unaliased(tuned.visits(f), judge))
+                OuterFold(f, judge, losses).follow(moves(f, judge))
                 for f, judge in enumerate(judges)
             ]
             folds = OuterFolds(
                 search, each, self.nesting, losses, tuned.choice.size if tuned.choice else 0
             )
             search = search.paced_by(folds.pace)
-        self._report(answer, search.follow(answer.state, unaliased(tuned.visits(), final)))
+        self._report(answer, search.follow(answer.state, moves(-1, final)))
         return self._conclude(answer, search.final_size(answer.state), folds)
 
     def follow_own_model(self, tuned: Tuned) -> Answer:

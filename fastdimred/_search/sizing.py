@@ -17,7 +17,8 @@ from fastdimred._types import Floats
 
 SMALL_EXCESS = 0.4  # standard errors; chosen on real data, for about half of the lasso's features
 CONFIDENCE = 0.975  # one-sided
-LEAST_PATIENCE, MOST_PATIENCE = 6, 100  # a search goes on to twice the chosen size, within these
+# Unless the loss has turned up, a search goes on to twice the chosen size, by at least and at most:
+LEAST_PATIENCE, MOST_PATIENCE = 6, 100
 
 
 class Choice(NamedTuple):
@@ -25,11 +26,14 @@ class Choice(NamedTuple):
     best_size: int
     least_loss: float
     is_clear: bool  # whether the best size is significantly better than no features
+    has_turned: bool  # whether the largest size is significantly worse than the best
 
-    @property
-    def goal(self) -> int:
-        """How far a growing search must have gone, for this choice to stand."""
-        return self.size + min(self.size + LEAST_PATIENCE, MOST_PATIENCE)
+    def goal(self, reached: int) -> int:
+        """The size at which a growing search should look again. If it is no larger, it can end."""
+        patience = (
+            LEAST_PATIENCE if self.has_turned else min(self.size + LEAST_PATIENCE, MOST_PATIENCE)
+        )
+        return min(self.size + patience, reached + max(LEAST_PATIENCE, reached // 4))
 
 
 class _Losses:
@@ -86,7 +90,11 @@ def choose(curve: Curve, allowed: Collection[int], classifies: bool = False) -> 
         is_clear = gain > folds.margins(best)[baseline] + rounding
     if curve.may_be_drift is not None and curve.may_be_drift[best]:
         is_clear = False
-    return Choice(int(curve.sizes[chosen]), int(curve.sizes[best]), means[best], bool(is_clear))
+    sizes, has_turned = (
+        curve.sizes[[chosen, best]].tolist(),
+        excess[places[-1]] > margins[places[-1]],
+    )
+    return Choice(sizes[0], sizes[1], means[best], bool(is_clear), bool(has_turned))
 
 
 def is_better(curve: Curve, size: int, other: Curve, other_size: int) -> bool:

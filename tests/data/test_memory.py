@@ -15,7 +15,13 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from fastdimred import PCA, ExhaustiveFeatureSelector, LinearDiscriminantAnalysis
+from fastdimred import (
+    PCA,
+    ExhaustiveFeatureSelector,
+    LinearDiscriminantAnalysis,
+    SubsetClassifier,
+    SubsetRegressor,
+)
 from fastdimred import SequentialFeatureSelector as Selector
 
 pytestmark = pytest.mark.filterwarnings("ignore:This search has reached max_memory")
@@ -45,6 +51,9 @@ JOBS = {
     "wide": (of(20), (200, 8000)),
     "wide, nested": (of("auto"), (200, 4000)),
     "tall, nested": (of("auto", Ridge()), (40_000, 30)),
+    "subset, wide": (SubsetRegressor(), (200, 4000)),
+    "subset, tall": (SubsetRegressor(), (20_000, 30)),
+    "subset, classes": (SubsetClassifier(), (600, 300, 4, 3)),
     "floating": (of(10, floating=True), (100, 4000)),
     "backward": (of(10, **BACK), (600, 200)),
     "backward, wide": (of(10, Ridge(), **BACK), (40, 300)),

@@ -193,14 +193,16 @@ def test_priors():
     assert_moves_are_best(selector, oracle, 4, 1e-9)
 
 
-@pytest.mark.parametrize("shrinkage, engine", [(None, "discriminant+refit"), (0, "discriminant")])
+@pytest.mark.parametrize(
+    "options", [{}, {"shrinkage": 0}, {"priors": [0.3, 0.7], "unbiased": True}]
+)
 @pytest.mark.parametrize("scoring", ["accuracy", "neg_log_loss"])
-def test_our_lda_as_the_subset_outgrows_the_rows(shrinkage, engine, scoring):
+def test_our_lda_as_the_subset_outgrows_the_rows(options, scoring):
     X, y = naive.class_data(15, 20, 2, separation=0.3)
-    model = LinearDiscriminantAnalysis(shrinkage=shrinkage)
+    model = LinearDiscriminantAnalysis(**options)
     selector = SequentialFeatureSelector(model, n_features_to_select=18, cv=3, scoring=scoring)
     oracle = naive.refitted(model, X, y, list(StratifiedKFold(3).split(X, y)), scoring)
-    assert selector.fit(X, y).engine_ == engine
+    assert selector.fit(X, y).engine_ == "discriminant"
     for step in selector.path_:
         assert_allclose(step.fold_scores, oracle(step.features), atol=1e-9)
 

@@ -140,11 +140,30 @@ def test_wide_data_are_as_often_right_as_they_claim(classes, separation):
     assert np.mean(claimed) == pytest.approx(np.mean(right), abs=0.05)
 
 
-def test_wide_labels_are_those_of_a_vanishing_ridge_until_priors_are_given():
+@pytest.mark.parametrize("d", [24, 50, 150])
+def test_crowded_data_get_the_validated_ridge(d):
+    X, y = naive.class_data(100, d, 3, separation=0.4)
+    X = X * np.logspace(-2, 2, d)
+    lda = LDA().fit(X[:50], y[:50])
+    assert_allclose(lda.decision_function(X), naive.validated_lda(X[:50], y[:50], X), atol=1e-7)
+    stored = LDA(store_covariance=True).fit(X[:50], y[:50])
+    assert_allclose(stored.covariance_ @ lda.coef_.T, (lda.means_ - lda.xbar_).T, atol=1e-7)
+    plain = [LDA(shrinkage=amount).fit(X[:50, :23], y[:50]).coef_ for amount in (None, 0)]
+    assert_allclose(*plain)
+
+
+@pytest.mark.parametrize("separation", [0, 0.3])
+def test_wide_scores_are_of_ordinary_size(separation):
+    X, y = naive.class_data(483, 2308, 4, separation=separation)
+    scores = LDA().fit(X[:83], y[:83]).transform(X)
+    assert np.abs(scores).max() < 50
+    assert np.mean([scores[83:][y[83:] == c].std(axis=0) for c in range(4)]) < 1.5
+
+
+def test_priors_count_on_wide_data():
     X, y = naive.class_data(900, 150, 3, separation=0.2)
     y = np.minimum(y, 1)
     labels = LDA().fit(X[:50], y[:50]).predict(X[50:])
-    assert (labels == LDA(shrinkage=0).fit(X[:50], y[:50]).predict(X[50:])).all()
     assert LDA(priors=[0.9, 0.1]).fit(X[:50], y[:50]).predict(X[50:]).mean() < labels.mean() - 0.1
 
 

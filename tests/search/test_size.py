@@ -27,7 +27,7 @@ def planted(n=120, d=8, seed=0):
 def test_nested_scores_are_those_of_a_search_inside_each_outer_fold():
     X, y = naive.regression_data(60, 7, 3)
     splits = list(ms.KFold(4).split(X))
-    nested = Selector(LinearRegression(), cv=4).fit(X, y).nested_scores_
+    nested = Selector(LinearRegression(), cv=splits, guide="score").fit(X, y).nested_scores_
     for fold, (train, test) in enumerate(splits):
         inner = [(np.setdiff1d(train, rows), rows) for _, rows in splits if rows is not test]
         search = naive.Search(naive.validated_least_squares(X, y, inner), [[j] for j in range(7)])
@@ -57,7 +57,9 @@ def test_wide_data_keep_the_true_features_and_few_false_ones():
 @pytest.mark.parametrize("model", [LinearRegression(), LinearDiscriminantAnalysis()])
 def test_pure_noise_keeps_one_feature_and_says_so(model):
     X, y = np.random.default_rng(0).normal(size=(100, 500)), np.arange(100) % 2
-    with pytest.warns(UserWarning, match="no signal"):
+    with pytest.warns(
+        UserWarning, match=r"better than 0 features.* scored \S+ against \S+\. Keeping 1"
+    ):
         selector = Selector(model).fit(X, y)
     assert selector.support_.sum() == 1
     assert (
@@ -126,7 +128,7 @@ class Witness(LinearRegression):
         return super().score(X, y)
 
 
-@pytest.mark.filterwarnings("ignore:The data show no signal")
+@pytest.mark.filterwarnings("ignore:No subset was")
 @pytest.mark.parametrize(
     "cv",
     [5, ms.LeaveOneGroupOut(), ms.GroupShuffleSplit(3, random_state=0), ms.TimeSeriesSplit(gap=4)],
@@ -156,7 +158,9 @@ def test_nested_splits_keep_groups_whole_and_time_in_order(cv):
 def test_nested_validation_only_decides_where_the_final_search_ends(options, size):
     for seed in range(4):
         X, y = naive.regression_data(120, 24, 5, seed)
-        nested = Selector(LinearRegression(), n_features_to_select=size, **options).fit(X, y)
+        nested = Selector(
+            LinearRegression(), n_features_to_select=size, guide="score", **options
+        ).fit(X, y)
         last = max(nested.nested_scores_)
         fixed = Selector(LinearRegression(), n_features_to_select=last, **options).fit(X, y)
         assert [s.features for s in nested.path_] == [s.features for s in fixed.path_]
@@ -191,17 +195,18 @@ def test_an_interrupt_leaves_the_moves_to_carry_on_from():
     ]
 
 
-def test_an_interrupt_while_the_size_is_chosen_leaves_the_moves():
+@pytest.mark.parametrize("guide", ["auto", "score"])
+def test_an_interrupt_while_the_size_is_chosen_leaves_the_moves(guide):
     def interrupt(model, X, y):
         if X.shape[1] == 3:
             raise KeyboardInterrupt
         return model.score(X, y)
 
-    selector = Selector(LinearRegression(), scoring=interrupt)
+    selector = Selector(LinearRegression(), scoring=interrupt, guide=guide)
     with pytest.raises(KeyboardInterrupt):
         selector.fit(*planted())
-    expected = Selector(LinearRegression(), n_features_to_select=2).fit(*planted())
-    assert [s.features for s in selector.path_] == [s.features for s in expected.path_]
+    expected = Selector(LinearRegression(), guide=selector.guide_).fit(*planted())
+    assert [s.features for s in selector.path_] == [s.features for s in expected.path_[:2]]
 
 
 @pytest.mark.parametrize(
@@ -248,12 +253,6 @@ def test_subsamples_keep_class_shares_and_whole_groups():
     for y, drawn in Spy.samples:
         assert (len(y), y.sum()) == (60, 6)
         assert set(np.unique(drawn, return_counts=True)[1]) == {3}
-
-
-def test_sorted_rows_are_pointed_out():
-    X, y = planted()
-    with pytest.warns(UserWarning, match="rows seem to be in some order"):
-        Selector(LinearRegression()).fit(X[np.argsort(y)], np.sort(y))
 
 
 def test_backward_search_does_not_keep_aliased_columns():

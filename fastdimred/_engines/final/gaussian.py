@@ -13,6 +13,7 @@ from fastdimred._engines.final.model import (
     PENALTIES,
     Estimates,
     FinalModel,
+    Validated,
     principal_axes,
     with_intercept,
 )
@@ -27,7 +28,9 @@ from fastdimred._types import Indices
 
 
 class Gaussian(FinalModel):
-    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> float:
+    is_least_squares = True
+
+    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> Validated:
         X, target, *_ = problem
         used, y = np.unique(np.concatenate(subsets)), target.columns
         part, anchor = X.take(used), y[:, nesting.outer[0].train[0]]
@@ -58,7 +61,7 @@ class Gaussian(FinalModel):
             results.append([losses.add(fold, rule) for rule in rules])
         curve = losses.curve(range(len(PENALTIES)), list(zip(*results, strict=True)))
         assert curve.losses is not None
-        return float(PENALTIES[curve.losses.sum(axis=(1, 2)).argmin()])
+        return Validated.best_of(curve.losses.sum(axis=(1, 2)))
 
     def fit(self, problem: Problem, columns: Indices, alpha: float) -> LinearRule:
         part = problem.X.take(columns if len(columns) else np.zeros(1, np.intp))

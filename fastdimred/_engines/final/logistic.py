@@ -12,6 +12,7 @@ from fastdimred._engines.final.model import (
     PENALTIES,
     Estimates,
     FinalModel,
+    Validated,
     principal_axes,
     with_intercept,
 )
@@ -89,7 +90,7 @@ def _losses(penalty: float, fitters: list[_Fitter]) -> list[float]:
 
 
 class Multinomial(FinalModel):
-    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> float:
+    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> Validated:
         """By the log loss, which is what calibrates the probabilities."""
         held_out = np.cumsum([len(rows) for _, rows in nesting.outer])
         folds = list(zip(subsets, nesting.outer, strict=True))[
@@ -103,7 +104,7 @@ class Multinomial(FinalModel):
             losses.append(sum(loss for part in parts for loss in part))
             if np.argmin(losses) + 2 < len(losses):  # it has risen twice
                 break
-        return float(PENALTIES[np.argmin(losses)])
+        return Validated.best_of(losses)
 
     def fit(self, problem: Problem, columns: Indices, alpha: float) -> LinearRule:
         fitter = _Fitter(problem.X, problem.target, columns, problem.validation.splits[0])

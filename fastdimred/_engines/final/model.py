@@ -18,6 +18,15 @@ from fastdimred._types import Floats, Indices
 PENALTIES = np.geomspace(10, WEAK_RIDGE, 13)
 
 
+class Validated(NamedTuple):
+    penalty: float
+    loss: float
+
+    @classmethod
+    def best_of(cls, losses: Sequence[float] | Floats) -> "Validated":
+        return cls(float(PENALTIES[np.argmin(losses)]), float(np.min(losses)))
+
+
 class Estimates(NamedTuple):
     """Of an unpenalised fit. The arrays are (outputs, 1 + columns), with the intercept first."""
 
@@ -29,8 +38,10 @@ class Estimates(NamedTuple):
 class FinalModel(ABC):
     """Its loss, summed over the rows, is penalised by alpha · Σⱼ varⱼ βⱼ², as after a scaler."""
 
+    is_least_squares = False  # as the guide is, whose choice of size then needs no second look
+
     @abstractmethod
-    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> float:
+    def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> Validated:
         """The one of PENALTIES that best predicts the outer folds, each from its own subset."""
 
     @abstractmethod

@@ -62,7 +62,7 @@ class Logistic(Model):
     intercept: bool
     class_weight: Any
     standardize: bool
-    provides = CLASSIFIER
+    provides, is_linear = CLASSIFIER, True
 
     def engines(self, problems: Sequence[Problem], plan: Plan) -> list[EngineMaker]:
         splits, d = all_splits([each.validation for each in problems]), problems[0].X.shape[1]

@@ -31,7 +31,6 @@ from fastdimred._engines.linear.sweep.system import Factorise
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.predicting import CLASSIFIER, Predictions, greatest_class
 from fastdimred._engines.protocol import NO_COLUMNS, EngineMaker, Model, Moves, Plan, Problem
-from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import LeaveOneOut
 from fastdimred._tolerances import LEVERAGE_MARGIN
 from fastdimred._types import Floats, Indices
@@ -64,8 +63,7 @@ def _translate(estimator: Any, standardize: bool, problem: Problem) -> Model:
 
 def translate_ours(estimator: Any, standardize: bool, problem: Problem) -> Model:
     priors = _priors(estimator, problem)
-    odds_matter = priors is not None or problem.criterion.needs is Needs.LOG_PROBABILITIES
-    return LDA(OurFallback(estimator, odds_matter), priors, bool(estimator.unbiased))
+    return LDA(OurFallback(estimator), priors, bool(estimator.unbiased))
 
 
 def _priors(estimator: Any, problem: Problem) -> Floats | None:
@@ -80,7 +78,7 @@ class LDA(Model):
     fallback: RefitFallback
     priors: Floats | None = None
     unbiased: bool = False
-    provides = CLASSIFIER
+    provides, is_linear = CLASSIFIER, True
 
     def engines(self, problems: Sequence[Problem], plan: Plan) -> list[EngineMaker]:
         prepared = within_class_system(problems[0].target).prepare(problems, plan, residuals=True)
@@ -115,7 +113,7 @@ class _LDAEngine(PredictingSweepEngine):
         self._counts = counts = problem.target.class_weights(problem.validation.splits)
         self._weights, priors = counts.sum(axis=1), np.exp(model.log_priors(counts))
         freedom = self._weights - np.count_nonzero(counts, axis=1)
-        self._freedom = freedom - self.by_leverage * self.held_out.weights.max(), freedom
+        self._freedom = freedom - self.by_leverage * self.held_out.weights.max()
         self._limits = Limits(
             self.max_singularity / model.fallback.least_variance,
             model.fallback.far_apart(self.n_outputs), counts, priors / priors.sum(axis=1)[:, None],

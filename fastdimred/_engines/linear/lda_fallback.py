@@ -4,6 +4,7 @@ The factorisation inverts the within-class scatter W plus a vanishing ridge. Est
 until W is nearly singular, and then each handles that differently.
 """
 
+from abc import ABC, abstractmethod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,14 +18,21 @@ from fastdimred._data.summaries.factors import upper_factor
 from fastdimred._engines.protocol import Problem
 from fastdimred._engines.refit import REFIT_COPIES, weight_parameters
 from fastdimred._engines.translation import DEFAULT_TOL
-from fastdimred._extraction.whitening import NEAR_SQUARE
+from fastdimred._extraction.whitening import (
+    CROWDED,
+    RIDGES,
+    column_squares,
+    floored_inverses,
+    inverse_root,
+    is_crowded,
+    validated_ridge,
+)
 from fastdimred._tolerances import FAINT_VARIANCE
 from fastdimred._types import Floats, Indices, Mask
 
 # In standard deviations. Classes that differ along a direction in which they do not vary are much
 # further apart; and with classes nearer, no direction that matters is narrow enough to drop.
 FAR_APART = 100.0
-SHARED = 32  # subsets that share one QR factor of their columns
 
 
 class Conditioning(NamedTuple):
@@ -35,7 +43,7 @@ class Conditioning(NamedTuple):
     dependent: Any  # whether W is exactly singular
     published: bool  # whether this is the score of the subset itself, and not of a candidate
     size: Any  # the number of columns
-    freedom: tuple[Floats, Floats]  # the least and the most rows, less the classes
+    freedom: Floats  # the fewest training rows, less the classes
 
 
 class RefitFallback:
@@ -87,30 +95,99 @@ def _refit(
     return scores
 
 
-class OurFallback(RefitFallback):
-    """By default our LDA raises its floor near a square W, and scales its odds beyond that."""
+class _Classes(NamedTuple):
+    """Of one split, for the p columns that some subsets have between them."""
 
-    def __init__(self, estimator: Any, odds_matter: bool) -> None:
-        super().__init__(estimator)
-        self.guarded, self.odds_matter = estimator.shrinkage is None, odds_matter
+    counts: Floats  # (classes,): their weights
+    priors: Floats
+    means: Floats  # (classes, p), less their average under the priors
+    within: Floats  # (training rows, p): √weight · (x − its class's mean)
+    held_out: Floats  # (validation rows, p), less the same average
+
+
+class _BatchedFallback(RefitFallback, ABC):
+    """Does the estimator's arithmetic itself, for many subsets at once."""
+
+    refits = False
+    shared: int  # the most subsets in one batch
+
+    @abstractmethod
+    def _scores(self, classes: _Classes, subsets: Indices) -> Floats:
+        """The class scores of `subsets` (m, k) of those p columns, without the log priors."""
+
+    def class_scores(
+        self, problem: Problem, split: Split, subsets: Indices, n_jobs: int | None
+    ) -> Floats:
+        size, n = subsets.shape[1], problem.X.shape[0]
+        each = size * (4 * min(size, n) + 2 * n + 3 * len(RIDGES))
+        step = int(np.clip(memory.batch_values() // each, 1, self.shared))
+        memory.require(8 * (each + 5 * n * len(np.unique(subsets[:step]))))
+        scores = []
+        for start in range(0, len(subsets), step):
+            columns, positions = np.unique(subsets[start : start + step], return_inverse=True)
+            classes = self._classes(problem, split, columns)
+            with np.errstate(divide="ignore"):
+                log_priors = np.log(classes.priors)[:, None]
+            scores.append(self._scores(classes, positions.reshape(-1, size)) + log_priors)
+        return np.concatenate(scores)
+
+    def _classes(self, problem: Problem, split: Split, columns: Indices) -> _Classes:
+        (train, rows), target, values = split, problem.target, problem.X.read(columns).T
+        codes, weights = target.codes[train], target.weights_of(train)
+        members = (np.arange(len(target.classes))[:, None] == codes) * weights
+        counts = members.sum(axis=1)
+        priors = counts if self.estimator.priors is None else self.estimator.priors * (counts > 0)
+        priors = priors / priors.sum()
+
+        # Measured from a row of its class, a column that is constant there is exactly zero.
+        values -= values[train[0]]
+        anchors = values[train[members.argmax(axis=1)]]
+        within = values[train] - anchors[codes]
+        means = members @ within / np.where(counts > 0, counts, 1)[:, None]
+        within = (within - means[codes]) * np.sqrt(weights)[:, None]
+        centre = priors @ (means + anchors)
+        return _Classes(counts, priors, means + anchors - centre, within, values[rows] - centre)
+
+
+class OurFallback(_BatchedFallback):
+    """Our LDA floors a singular W, and by default adds a validated ridge to a crowded one."""
+
+    shared = 1024
 
     def applies(self, found: Conditioning) -> Mask:
-        least, most = found.freedom
-        below = (found.size < most * NEAR_SQUARE) | self.odds_matter
-        return self.guarded & (found.size > least / NEAR_SQUARE) & below
+        return (self.estimator.shrinkage is None) & (found.size > CROWDED * found.freedom)
+
+    def _scores(self, classes: _Classes, subsets: Indices) -> Floats:
+        counts, own = classes.counts, (classes.within**2).sum(axis=0)
+        deviations = classes.means - classes.means[counts.argmax()]
+        total = own + counts @ (deviations - counts @ deviations / counts.sum()) ** 2
+        crowded = is_crowded(total[subsets], counts) & (self.estimator.shrinkage is None)
+        scale = inverse_root(column_squares(own[subsets], total[subsets], counts, crowded[:, None]))
+        means, within, held_out = (part.T[subsets].mT * scale[:, None] for part in classes[2:])
+        if subsets.shape[1] > len(counts) + len(classes.within):  # only the span of the rows counts
+            basis = np.linalg.qr(np.hstack([means, within]).mT)[0]
+            means, within, held_out = means @ basis, within @ basis, held_out @ basis
+        values, axes = np.linalg.eigh(within.mT @ within)
+        values, means = np.maximum(values, 0), means @ axes
+        inverses = floored_inverses(values, means, counts)
+        if crowded.any():
+            ridges = validated_ridge(values[crowded], means[crowded], counts)
+            inverses[crowded] = 1 / (values[crowded] + ridges[:, None])
+        slopes = means * inverses[:, None] * (counts - self.estimator.unbiased * (counts > 0)).sum()
+        return slopes @ (held_out @ axes).mT - (slopes * means).sum(axis=2, keepdims=True) / 2
 
 
-class TruncatedSVD(RefitFallback):
+class TruncatedSVD(_BatchedFallback):
     """scikit-learn's "svd" solver, which drops the directions whose spread is below `tol`.
 
     It drops those within the classes, and then those between them, relative to the widest.
     """
 
-    refits = False
+    shared = 32  # they share one QR factor of their columns
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
-        self.tol, self.priors = float(estimator.tol), estimator.priors
+        self.tol = float(estimator.tol)
         self.least_variance = max(self.tol**2, FAINT_VARIANCE)  # below that, our ridge would show
 
     def far_apart(self, n_classes: int) -> float:
@@ -119,49 +196,24 @@ class TruncatedSVD(RefitFallback):
     def applies(self, found: Conditioning) -> Mask:
         return super().applies(found) | (found.narrowest < 2 * self.tol * found.separation)
 
-    def class_scores(
-        self, problem: Problem, split: Split, subsets: Indices, n_jobs: int | None
-    ) -> Floats:
-        size, n = subsets.shape[1], problem.X.shape[0]
-        each = size * (4 * min(size, n) + len(split.validation))
-        step = int(np.clip(memory.batch_values() // each, 1, SHARED))
-        memory.require(8 * (each + 5 * n * len(np.unique(subsets[:step]))))
-        parts = (subsets[start : start + step] for start in range(0, len(subsets), step))
-        return np.concatenate([self._class_scores(problem, split, part) for part in parts])
-
-    def _class_scores(self, problem: Problem, split: Split, subsets: Indices) -> Floats:
-        (train, rows), classes, codes = split, problem.target.classes, problem.target.codes
-        columns, positions = np.unique(subsets, return_inverse=True)
-        positions, values = positions.reshape(subsets.shape), problem.X.read(columns).T
-        members = np.arange(len(classes))[:, None] == codes[train]
-        counts = members.sum(axis=1)
-        priors = counts if self.priors is None else self.priors * (counts > 0)
-        priors = priors / priors.sum()
-
-        # Measured from a row of its class, a column that is constant there is exactly zero.
-        values -= values[train[0]]
-        anchors = values[train[members.argmax(axis=1)]]
-        within = values[train] - anchors[codes[train]]
-        means = members @ within / np.maximum(counts, 1)[:, None]
-        within -= means[codes[train]]
-        means += anchors
-        centre, spread = priors @ means, np.sqrt(np.mean(within**2, axis=0))
+    def _scores(self, classes: _Classes, subsets: Indices) -> Floats:
+        _, priors, means, within, held_out = classes
+        spread = np.sqrt(np.mean(within**2, axis=0))
         spread[spread == 0] = 1
 
         def of_each(matrix: Floats) -> Floats:
             """(subsets, rows of the matrix, k)"""
-            return (matrix / spread)[:, positions].swapaxes(0, 1)
+            return (matrix / spread)[:, subsets].swapaxes(0, 1)
 
-        factor = of_each(upper_factor(within) / np.sqrt(len(train)))
+        factor = of_each(upper_factor(within) / np.sqrt(len(within)))
         _, sizes, directions = np.linalg.svd(factor, full_matrices=False)
         scales = np.divide(1, sizes, out=np.zeros_like(sizes), where=sizes > self.tol)
         whiten = directions.mT * scales[:, None]
-        means, failed = of_each(means - centre) @ whiten, ~scales.any(axis=1)
+        means, failed = of_each(means) @ whiten, ~scales.any(axis=1)
         _, sizes, directions = np.linalg.svd(means * np.sqrt(priors)[:, None], full_matrices=False)
         directions *= (sizes > self.tol * sizes[:, :1])[:, :, None]
         means = means @ directions.mT
         slopes = means @ directions @ whiten.mT
-        with np.errstate(divide="ignore"):
-            bias = np.log(priors) - (means**2).sum(axis=2) / 2
+        bias = -(means**2).sum(axis=2) / 2
         bias[failed] = np.nan
-        return slopes @ of_each(values[rows] - centre).mT + bias[:, :, None]
+        return slopes @ of_each(held_out).mT + bias[:, :, None]

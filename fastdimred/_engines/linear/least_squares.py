@@ -57,12 +57,17 @@ class LeastSquares(Model):
     alpha: float = 0.0
     standardize: bool = False  # the penalty applies to standardised columns
     classify: bool = False  # the targets are ±1 for each class
+    is_linear = True
 
     @property
     def provides(self) -> frozenset[Needs]:
         if self.classify:
             return frozenset({Needs.LABELS, Needs.CLASS_SCORES})
         return REGRESSOR if self.alpha else REGRESSOR | {Needs.TRAINING_RSS}
+
+    @property
+    def skips_aliases(self) -> bool:  # type: ignore[override]
+        return not self.alpha
 
     def can_bound(self, problem: Problem, n_columns: int) -> bool:
         n_rows, suits = problem.X.shape[0], problem.criterion.needs is Needs.TRAINING_RSS
