@@ -20,7 +20,7 @@ from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
 from fastdimred._engines.final.model import Estimates, FinalModel, Validated
 from fastdimred._engines.final.summary import Spreads, tests
-from fastdimred._engines.protocol import Model
+from fastdimred._engines.protocol import Model, Problem
 from fastdimred._engines.registry import choose_model
 from fastdimred._extraction.lda_model import Decision, decision_for
 from fastdimred._extraction.projection import RowMap
@@ -65,39 +65,45 @@ class SubsetModel(SequentialSelector):
             raise TypeError(f"fit got unexpected arguments: {sorted(params)}.")
         return Metadata(sample_weight, groups, {}, None)
 
-    def _select(self, selection: Selection, model: Model) -> None:
-        problem = on_all_rows(selection.problem)
-        rows = problem.validation.splits[0].train
-        weight = float(problem.target.weights_of(rows).sum())
+    def _search_and_validate(self, selection: Selection, problem: Problem) -> float:
+        """Run the guided search, and return the best penalty for its answer's size."""
+        tuned, nesting = selection.tune(), selection.nesting
+        weight = float(problem.target.weights_of(problem.validation.splits[0].train).sum())
 
         @cache
         def validated(size: int) -> Validated:
-            subsets = [tuned.subset(fold, size) for fold in range(len(selection.nesting.outer))]
+            subsets = [tuned.subset(fold, size) for fold in range(len(nesting.outer))]
             if not any(map(len, subsets)):
                 return Validated(0.0, np.inf)
-            return self._final.validate(problem, selection.nesting, subsets)
+            return self._final.validate(problem, nesting, subsets)
 
         def alpha_at(size: int) -> float:
-            if self.alpha != "auto":
-                return float(self.alpha)
-            return 0.0 if selection.guide is None else weight * validated(size).penalty
+            return weight * validated(size).penalty if self.alpha == "auto" else float(self.alpha)
 
+        by_scorer = selection.chooses_size and self.scoring is not None
+        if selection.chooses_size and not (by_scorer or self._final.is_least_squares):
+            tuned = tuned.shrunk(lambda size: validated(size).loss)
+        alpha = alpha_at(selection.own_size(tuned))
         with suppress(Stopped):
-            if selection.guide is None:
-                selection.run(model)
+            if by_scorer:
+                selection.follow(
+                    tuned, choose_model(self._estimator_with(alpha), selection.problem)
+                )
             else:
-                tuned = selection.tune()
-                if self.scoring is None or not selection.chooses_size:
-                    if selection.chooses_size and not self._final.is_least_squares:
-                        tuned = tuned.shrunk(lambda size: validated(size).loss)
-                    selection.follow_own_model(tuned)
-                else:
-                    judge = self._estimator_with(alpha_at(tuned.choice.size if tuned.choice else 1))
-                    selection.follow(tuned, choose_model(judge, selection.problem))
-        answer = selection.answer
+                selection.follow_own_model(tuned)
+        assert selection.answer is not None
+        return alpha_at(selection.answer.size or selection.answer.state.size)
+
+    def _select(self, selection: Selection, model: Model) -> None:
+        problem = on_all_rows(selection.problem)
+        if selection.guide is not None:
+            self.alpha_ = self._search_and_validate(selection, problem)
+        else:
+            self.alpha_ = 0.0 if self.alpha == "auto" else float(self.alpha)
+            with suppress(Stopped):
+                selection.run(model)
+        answer, rows = selection.answer, problem.validation.splits[0].train
         assert answer is not None
-        size = answer.state.size if answer.size is None else answer.size
-        self.alpha_ = alpha_at(size)
         columns = np.array(answer.step().features, np.intp)
         rule = self._final.fit(problem, columns, self.alpha_)
         coef = np.zeros((len(rule.level), problem.X.shape[1]))

@@ -64,11 +64,16 @@ class PredictingEngine(Engine):
     def fold_scores(self) -> Floats:
         return self._by_fold(NO_MOVE).values[0]
 
-    def predictions(self) -> Floats:
-        values = self.outputs(NO_MOVE).values[0]
+    def scores_and_predictions(self) -> tuple[Floats, Floats]:
+        values, tie = self.outputs(NO_MOVE).values, self.class_tie(NO_MOVE)
+        wants_labels = self.metric.needs is Needs.LABELS
+        scores = self.metric(greatest_class(values, tie) if wants_labels else values, tie)[0]
         if self.classifies:
-            return softmax(values, axis=0)
-        return self.problem.target.columns[:, self.held_out.rows] - values
+            return scores, self.probabilities(values[0])
+        return scores, self.problem.target.columns[:, self.held_out.rows] - values[0]
+
+    def probabilities(self, class_scores: Floats) -> Floats:
+        return softmax(class_scores, axis=0)
 
     def scores(self, moves: Moves) -> Iterator[Floats]:
         for batch in moves.batches(self.batch_size(moves.width)):

@@ -130,8 +130,8 @@ class Engine(ABC):
         """A smooth score, if the first one is so coarse that moves often tie."""
         return None
 
-    def predictions(self) -> Floats | LinearRule:
-        """For the validation rows (outputs, rows): y, or the probability of each class."""
+    def scores_and_predictions(self) -> tuple[Floats, Floats | LinearRule]:
+        """`fold_scores`, and the validation rows' y or class probabilities (outputs, rows)."""
         raise NotImplementedError
 
     def aliased(self) -> Mask | None:

@@ -223,15 +223,18 @@ class RefitEngine(Engine):
             self._error = self._current.error or self._error
         return self._current.folds
 
-    def predictions(self) -> Floats:
+    def scores_and_predictions(self) -> tuple[Floats, Floats]:
         target, classifies = self.problem.target, self.problem.criterion.classifies
         predict = partial(_probabilities, target.classes) if classifies else _values
         trial, model = self._trial_for(self._subset)
         self._current = trial._replace(predict=predict).run(model, self._subset, np.inf)
-        if self._current.predictions is None:
+        predictions = self._current.predictions
+        if predictions is None:
             n_rows = sum(len(rows) for _, rows in self.problem.validation.splits)
-            return np.full((len(target.classes if classifies else target.columns), n_rows), np.nan)
-        return self._current.predictions
+            predictions = np.full(
+                (len(target.classes if classifies else target.columns), n_rows), np.nan
+            )
+        return self.fold_scores(), predictions
 
     def _ties_from(self) -> float:
         """The least score that ties with the best so far."""

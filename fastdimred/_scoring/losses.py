@@ -164,10 +164,10 @@ def _block_losses(
 ) -> Floats:
     """The slopes and levels of `rules` have a first axis, with an entry for each of `folds`."""
     out, (_, n_targets, k) = np.zeros((len(folds), width)), rules.slopes.shape
-    narrow: Any = block.take(rules.columns) if block.shape[1] > k else block
     step = max(memory.batch_values() // (n_targets * block.shape[0]), 1)
     for fold in np.unique(folds[np.diff(rows.bounds)[folds] > 0]).tolist():
-        part = narrow.take_rows(rows.rows[rows.bounds[fold] : rows.bounds[fold + 1]])
+        part: Any = block.take_rows(rows.rows[rows.bounds[fold] : rows.bounds[fold + 1]])
+        part = part.take(rules.columns) if part.shape[1] > k else part
         members = np.flatnonzero(folds == fold)
         for batch in np.split(members, range(step, len(members), step)):
             products = part.fetch(part.times(rules.shift, rules.slopes[batch].reshape(-1, k).T))

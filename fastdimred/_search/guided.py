@@ -1,9 +1,8 @@
-"""Searches that a guide ranks: validation chooses its strength, and a model follows its moves."""
+"""Searches that a guide ranks: they run at every strength, and validation chooses one."""
 
 from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache
 from itertools import takewhile, tee
 from typing import NamedTuple
 
@@ -11,18 +10,14 @@ import numpy as np
 
 from fastdimred._engines.protocol import (
     NO_COLUMNS,
-    UNAVAILABLE,
     Engine,
-    EngineMaker,
     Guide,
-    Model,
-    Moves,
     Paths,
     Plan,
     Problem,
     Visit,
 )  # fmt: skip
-from fastdimred._scoring.losses import Curve, LinearRule, RowLosses
+from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.validation import Validation
@@ -32,13 +27,12 @@ from fastdimred._search.sequential import Sequential
 from fastdimred._search.sizing import Choice, choose
 from fastdimred._search.space import Space
 from fastdimred._search.state import SearchState
-from fastdimred._types import Floats, Indices
+from fastdimred._types import Indices
 
 # Every strength is tried up to this size. With strong shrinkage, the loss on wide real data often
 # stands still for the first ten sizes, and then falls again.
 FIRST_GOAL = 32
-SHRINK = 2 / 3
-MOST_SKIPS = 32  # aliased additions in a row, after which the rank counts as reached
+SHRINK = 2 / 3  # from one size that a final model tries to the next
 
 
 class Tuned(NamedTuple):
@@ -171,92 +165,3 @@ class _EnginePaths(Paths):
 
     def visits(self, fold: int, strength: int) -> Iterator[Visit]:
         return copy(self._searches[fold, strength])
-
-
-def unaliased(search: Iterator[Visit], engine: Engine) -> Iterator[Visit]:
-    """Leave out the additions that have no effect on the engine that follows them.
-
-    A strong ridge takes a column and its copy, which least squares has no use for.
-    """
-    yield next(search)
-    skipped: dict[int, int] = {}  # column → the units that it stands for
-    in_a_row = 0
-    for visit in search:
-        added, removed = visit.added, visit.removed
-        if len(added) and next(engine.scores(Moves(added[None])))[0] == UNAVAILABLE:
-            skipped.update(dict.fromkeys(added.tolist(), 0) | {added[0]: 1})
-            if (in_a_row := in_a_row + 1) > MOST_SKIPS:
-                return
-            continue
-        if skipped:
-            removed = np.array(
-                [j for j in removed.tolist() if skipped.pop(j, None) is None], np.intp
-            )
-        if len(added) + len(removed):
-            in_a_row = 0
-            yield Visit(added, removed, visit.size - sum(skipped.values()), visit.is_best)
-
-
-def followers(
-    model: Model, problems: Sequence[Problem], plan: Plan, columns: Indices
-) -> list[Engine]:
-    """The model's engines on just these columns, so that their cost does not grow with X."""
-    X = problems[0].X
-    if plan.shrinks_start or (part := X.narrowed(columns)) is None:
-        return [make() for make in model.engines(problems, plan)]
-    groups = [columns.searchsorted(g) for g in plan.feature_groups if np.isin(g[0], columns)]
-    narrow = plan._replace(feature_groups=groups, moves_tuples=False)
-    makers = model.engines([problem._replace(X=part) for problem in problems], narrow)
-    wide = cache(lambda: model.engines(problems, plan))
-    return [_Narrowed(make(), columns, wide, index) for index, make in enumerate(makers)]
-
-
-class _Narrowed(Engine):
-    """An engine on some columns. It is replaced by one on all, if a move needs another."""
-
-    def __init__(
-        self,
-        engine: Engine,
-        columns: Indices,
-        wide: Callable[[], list[EngineMaker]],
-        index: int,
-    ) -> None:
-        super().__init__(engine.problem)
-        self._engine, self._columns, self._wide, self._index = engine, columns, wide, index
-        self._places = dict(zip(columns.tolist(), range(len(columns)), strict=True))
-        self._subset: dict[int, None] = {}  # in order of entry
-        self.name = engine.name
-
-    def _local(self, columns: Indices) -> Indices:
-        if not all(column in self._places for column in columns.ravel().tolist()):
-            self._engine = self._wide()[self._index]()
-            self._engine.apply(np.fromiter(self._subset, np.intp))
-            self._columns = np.arange(self._engine.problem.X.shape[1])
-            self._places = dict(enumerate(range(len(self._columns))))
-        return self._columns.searchsorted(columns)
-
-    def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
-        local = self._local(joining), self._local(leaving)
-        self._engine.apply(*local)
-        for column in leaving.tolist():
-            del self._subset[column]
-        self._subset.update(dict.fromkeys(joining.tolist()))
-
-    def fold_scores(self) -> Floats:
-        scores, self.name = self._engine.fold_scores(), self._engine.name
-        return scores
-
-    def scores(self, moves: Moves) -> Iterator[Floats]:
-        local = Moves(self._local(moves.columns), moves.n_leaving)
-        return self._engine.scores(local)
-
-    def predictions(self) -> Floats | LinearRule:
-        found = self._engine.predictions()
-        return (
-            found._replace(columns=self._columns[found.columns])
-            if isinstance(found, LinearRule)
-            else found
-        )
-
-    def failure(self) -> Exception:
-        return self._engine.failure()

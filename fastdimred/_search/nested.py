@@ -41,9 +41,12 @@ class OuterFold:
         return self
 
     def _score(self, size: int) -> None:
-        if self._losses is not None:  # first, since refitting then knows the score too
-            self.results[size] = self._losses.add(self._number, self._judge.predictions())
-        self.scores[size] = float(self._judge.fold_scores()[0])
+        if self._losses is None:
+            scores = self._judge.fold_scores()
+        else:
+            scores, predictions = self._judge.scores_and_predictions()
+            self.results[size] = self._losses.add(self._number, predictions)
+        self.scores[size] = float(scores[0])
 
     def extend(self) -> bool:
         """Search on to a size not yet seen; False once the search is over."""

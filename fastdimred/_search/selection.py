@@ -13,7 +13,8 @@ from fastdimred._scoring.dependence import find_dependence
 from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.nesting import Nesting, nest
 from fastdimred._scoring.validation import Validation
-from fastdimred._search.guided import Tuned, followers, for_ranking, tune, unaliased
+from fastdimred._search.followers import followers, unaliased
+from fastdimred._search.guided import FIRST_GOAL, Tuned, for_ranking, tune
 from fastdimred._search.nested import OuterFold, OuterFolds, Search, visits
 from fastdimred._search.plan import make_plan
 from fastdimred._search.progress import Progress
@@ -168,20 +169,26 @@ class Selection:
                 for f, judge in enumerate(judges)
             ]
             folds = OuterFolds(
-                search, each, self.nesting, losses, tuned.choice.size if tuned.choice else 0
+                search,
+                each,
+                self.nesting,
+                losses,
+                min(tuned.choice.size, FIRST_GOAL) if tuned.choice else 0,
             )
             search = search.paced_by(folds.pace)
         self._report(answer, search.follow(answer.state, moves(-1, final)))
         return self._conclude(answer, search.final_size(answer.state), folds)
 
+    def own_size(self, tuned: Tuned) -> int:
+        """The size that the guide's own model asks for."""
+        if not self.chooses_size:
+            return self.search.low
+        return self._kept_size(tuned.choice, tuned.curve.sizes[1:].tolist())
+
     def follow_own_model(self, tuned: Tuned) -> Answer:
         """The same with the guide's own model, which `tune` has validated already."""
         assert self.guide is not None and isinstance(self.search, Sequential)
-        size = (
-            self._kept_size(tuned.choice, tuned.curve.sizes[1:].tolist())
-            if self.chooses_size
-            else self.search.low
-        )
+        size = self.own_size(tuned)
         search = self.search.paced_by(lambda _: max(size, self.space.n_start))
         problem, columns = for_ranking(self.problem), tuned.columns(0, size)
         (engine,) = followers(self.guide.at(tuned.strength), [problem], self.plan, columns)

@@ -68,7 +68,7 @@ class Gaussian(FinalModel):
         model, plan = LeastSquares(alpha=alpha, standardize=True), Plan(added_columns=len(columns))
         engine = model.engines([problem._replace(X=part, criterion=RSS())], plan)[0]()
         engine.apply(np.arange(len(columns)))
-        rule = engine.predictions()
+        rule = engine.scores_and_predictions()[1]
         assert isinstance(rule, LinearRule)
         return rule._replace(columns=columns[rule.columns])
 

@@ -97,7 +97,7 @@ class GuideEngine(ErrorEngine):
         self, problem: Problem, factorise: Factorise, strength: float, scales: Floats
     ) -> None:
         super().__init__(problem, factorise(strength))
-        self._scales, self._mean = scales, super().predictions().level
+        self._scales, self._mean = scales, self.rule().level
         self._total = scales @ self.factorisation.tableau.errors()[0, :, 0]
 
     def from_outcomes(self, tableau: Tableau, outcomes: Outcomes, n_leaving: int) -> Floats:
@@ -107,11 +107,11 @@ class GuideEngine(ErrorEngine):
     def fold_scores(self) -> Floats:
         return self._total - self._scales @ self.factorisation.tableau.errors()[0]
 
-    def predictions(self) -> LinearRule:
-        """Scaled about the mean by their slope on the training rows, to undo over-shrinking."""
-        rule, explained = super().predictions(), self.fold_scores()[0]
+    def scores_and_predictions(self) -> tuple[Floats, LinearRule]:
+        """To undo over-shrinking, predictions are scaled by their slope on the training rows."""
+        rule, (explained,) = self.rule(), self.fold_scores()
         penalties = self.factorisation.design.penalties(0, rule.columns)
         fitted = explained - self._scales @ (rule.slopes**2 @ penalties)
         slope = explained / fitted if fitted > 0 else 1.0
         level = self._mean + slope * (rule.level - self._mean)
-        return rule._replace(slopes=slope * rule.slopes, level=level)
+        return np.array([explained]), rule._replace(slopes=slope * rule.slopes, level=level)

@@ -125,7 +125,11 @@ class ErrorEngine(SweepEngine):
         errors, imprecise, active = outcomes
         return Measurement(scores, Outcomes(errors, imprecise[columns], active.take(columns, 0)))
 
-    def predictions(self) -> LinearRule:
+    def scores_and_predictions(self) -> tuple[Floats, LinearRule]:
+        return self.fold_scores(), self.rule()
+
+    def rule(self) -> LinearRule:
+        """The fit to the first split."""
         design, columns = self.factorisation.design, self.factorisation.subset
         slopes = self.factorisation.tableau.coefficients(np.concatenate([columns, design.fixed]))
         level = design.offsets[design.targets] + slopes[:, len(columns) :].sum(axis=1)

@@ -12,7 +12,7 @@ from fastdimred._engines.linear.sweep.predictions import outputs, try_updates
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.predicting import Predictions, class_tie
-from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, Moves, Plan, Problem
+from fastdimred._engines.protocol import NO_COLUMNS, Moves, Plan, Problem
 from fastdimred._scoring.losses import margin_probabilities
 from fastdimred._types import Floats, Indices
 
@@ -72,8 +72,8 @@ class RidgeClassifierEngine(ResidualEngine):
             return Predictions(self._signs - residuals, available)
         return Predictions(*self.factorisation.measure(moves, partial(self._predict, False)))
 
-    def predictions(self) -> Floats:
-        return margin_probabilities(self.outputs(NO_MOVE).values[0])
+    def probabilities(self, class_scores: Floats) -> Floats:
+        return margin_probabilities(class_scores)
 
     def labels(self, moves: Moves) -> Predictions:
         if self.by_leverage:
