@@ -43,6 +43,7 @@ def measure(predicted, y, truth, n_features, seconds):
     if predicted.ndim == 1:
         r2 = 1 - np.mean((predicted - truth) ** 2) / np.mean((y.mean() - truth) ** 2)
         return r2, n_features, seconds, np.nan
+    predicted = np.nan_to_num(predicted, nan=1.0)  # the odds of abess overflow
     loss = log_loss(truth, predicted / predicted.sum(axis=1)[:, None], labels=np.unique(y))
     return np.mean(predicted.argmax(axis=1) == truth), n_features, seconds, loss
 
