@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs
@@ -45,7 +47,7 @@ class SubsetModel(SequentialSelector):
 
     @abstractmethod
     def _estimator_with(self, alpha: float) -> Any:
-        """The final model, in scikit-learn's terms."""
+        """The final model in scikit-learn's terms, but for its scaler."""
 
     @abstractmethod
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target: ...
@@ -86,9 +88,10 @@ class SubsetModel(SequentialSelector):
         alpha = alpha_at(selection.own_size(tuned))
         with suppress(Stopped):
             if by_scorer:
-                selection.follow(
-                    tuned, choose_model(self._estimator_with(alpha), selection.problem)
+                judge = make_pipeline(
+                    StandardScaler(with_mean=problem.X.dense), self._estimator_with(alpha)
                 )
+                selection.follow(tuned, choose_model(judge, selection.problem))
             else:
                 selection.follow_own_model(tuned)
         assert selection.answer is not None
@@ -222,6 +225,7 @@ class SubsetModel(SequentialSelector):
                     separable = ", or they separate the classes" if is_classifier(self) else ""
                     raise ValueError(
                         f"The {len(columns)} selected terms have no unique unpenalised fit on "
-                        f"these {len(rows):,} rows: they are too many or collinear{separable}. "
-                        "Give more rows, or select fewer features."
+                        f"these {target.weights_of(rows).sum():,.4g} rows (weights count as rows): "
+                        f"they are too many or collinear{separable}. Give more rows, or select "
+                        "fewer features."
                     ) from None

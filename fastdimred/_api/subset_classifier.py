@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastdimred._api import inputs, options
@@ -96,7 +94,7 @@ class SubsetClassifier(ClassifierMixin, SubsetModel):
         return LogisticRegression()
 
     def _estimator_with(self, alpha: float) -> Any:
-        return make_pipeline(StandardScaler(), LogisticRegression(C=1 / alpha if alpha else np.inf))
+        return LogisticRegression(C=1 / alpha if alpha else np.inf)
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         options.require(
@@ -128,11 +126,15 @@ class SubsetClassifier(ClassifierMixin, SubsetModel):
                 factors[codes] * (1 if weights is None else weights), len(y)
             )
         classes, codes = inputs.weighted_classes(y, weights)  # a class of no weight is absent
+        if len(classes) < 2 <= len(set(y.tolist())):
+            raise ValueError("Only one class has any weight; telling classes apart needs two.")
         inputs.check_several_classes(classes)
         if y_val is not None and X_val is not None:
             labels = inputs.read_classes(y_val, X_val.shape[0])
             if unknown := set(labels.tolist()) - set(classes.tolist()):
-                raise ValueError(f"y_val has labels {sorted(unknown)}, which y lacks.")
+                raise ValueError(
+                    f"y_val has labels {sorted(unknown)}, which no weighted row of y has."
+                )
         return super()._problem(X, classes[codes], metadata._replace(weights=weights), X_val, y_val)
 
     def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:

@@ -6,8 +6,6 @@ from typing import Any
 import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.linear_model import LinearRegression, Ridge
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
 
 from fastdimred._api import inputs, options
@@ -95,7 +93,7 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
         return LinearRegression()
 
     def _estimator_with(self, alpha: float) -> Any:
-        return make_pipeline(StandardScaler(), Ridge(alpha))
+        return Ridge(alpha)
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         super()._check_options(has_X_val, has_y_val)

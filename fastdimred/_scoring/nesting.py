@@ -90,9 +90,14 @@ def nest(
                 np.unique(clusters[t]) if dependence.has_copies else t for t, _ in nesting.outer
             ]
             return nesting._replace(is_series=dependence.is_series, n_rows=min(map(len, trained)))
+    cure = (
+        "Give n_features_to_select a number, or give tol"
+        if needs_inner
+        else "Use more rows, or another cv"
+    )
     raise ValueError(
         f"There are too few rows (n_samples={len(clusters)}), groups or rows of a class for nested "
-        "validation. Give n_features_to_select a number, or give tol."
+        f"validation. {cure}."
     )
 
 

@@ -74,6 +74,31 @@ def test_the_classifier_is_logistic_regression_on_its_standardised_columns(optio
     )
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("direction", ["forward", "backward"])
+def test_more_features_than_rows(direction):
+    X, y = naive.regression_data(20, 70, 3)
+    X[:, 5] = 3
+    model = SubsetRegressor(n_features_to_select=60, direction=direction).fit(X, y)
+    expected = refitted(model, X, y, Ridge(model.alpha_), np.ones(20))
+    assert_allclose(model.predict(X), expected.predict(X[:, model.support_]), atol=1e-8)
+    assert not model.support_[5]
+
+
+@pytest.mark.filterwarnings("ignore:Selected 0", "error::RuntimeWarning")
+@pytest.mark.parametrize("seed", range(8))
+def test_classes_without_features_get_their_shares(seed):
+    y = np.random.default_rng(seed).permutation(30) % 3
+    model = SubsetClassifier(alpha=1.0, class_weight="balanced").fit(np.ones((30, 1)), y)
+    assert_allclose(model.predict_proba(np.ones((2, 1))), 1 / 3)
+
+
+def test_a_refitted_scorer_on_sparse_columns():
+    X, y = naive.regression_data(60, 5, 2)
+    model = SubsetRegressor(scoring="explained_variance")
+    assert_allclose(clone(model).fit(sparse.csr_matrix(X), y).coef_, model.fit(X, y).coef_)
+
+
 def test_alpha_is_the_best_on_the_outer_folds():
     X, y = naive.regression_data(60, 25, 25, snr=1)
     splits = list(sklearn.model_selection.KFold(4).split(X))

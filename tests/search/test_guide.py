@@ -22,6 +22,7 @@ from sklearn.tree import DecisionTreeRegressor
 from fastdimred import SequentialFeatureSelector as Selector
 from fastdimred import SubsetClassifier, SubsetRegressor
 from fastdimred._engines.guide.ridge import STRENGTHS
+from fastdimred._search import selection
 from fastdimred._search.selection import Selection
 
 pytestmark = pytest.mark.filterwarnings("ignore:No subset was")
@@ -212,6 +213,24 @@ def test_compiled_and_refitted_estimators_agree(model):
     assert found.engine_ != expected.engine_ == "refit"
     assert (found.support_ == expected.support_).all()
     assert_allclose(*(list(each.nested_scores_.values()) for each in (found, expected)), atol=1e-8)
+
+
+@pytest.mark.parametrize("guide", ["linear", "score"])
+def test_held_out_losses_of_a_ridge_with_more_features_than_rows(guide, monkeypatch):
+    curves, choose = [], selection.choose
+    monkeypatch.setattr(selection, "choose", lambda *a: curves.append(a[0]) or choose(*a))
+    X, y = naive.regression_data(9, 16, 2)
+    for model in Ridge(), type("Refitted", (Ridge,), {})():
+        Selector(model, direction="backward", guide=guide, cv=ms.KFold(3)).fit(X, y)
+    assert_allclose(curves[0].losses, curves[1].losses, atol=1e-9)
+
+
+def test_labels_that_are_constant_in_a_training_split():
+    X, rows = naive.regression_data(60, 5, 2)[0], np.arange(60)
+    selector = Selector(
+        RidgeClassifier(), guide="linear", direction="backward", cv=[np.split(rows, 2)]
+    )
+    assert selector.fit(X, np.c_[rows > 40, rows > 45] * 1).support_.sum() == 1
 
 
 def test_a_refitted_model_is_fitted_once_a_size_and_fold():

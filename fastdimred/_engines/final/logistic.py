@@ -67,6 +67,7 @@ class _Fitter:
         self._truth, self._weights = target.codes[rows], target.weights_of(rows)
 
     def solve(self, penalty: float, tolerance: float) -> None:
+        self.fit.penalty[0] = VANISHING_RIDGE * self.weight  # or all intercepts may drift together
         self.fit.penalty[1:] = max(penalty, VANISHING_RIDGE) * self.weight
         minimise(self.fit, tolerance * self.weight)
 

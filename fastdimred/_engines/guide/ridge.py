@@ -57,7 +57,8 @@ class LinearGuide(Guide):
         """What makes the targets' total variation 1. Numbers count equally; classes, by size."""
         inverse = inverse_variation(targets[:, rows], target.weights_of(rows))
         if self.classifies:
-            return np.full(len(inverse), 1 / (1 / inverse[inverse > 0]).sum(initial=0))
+            total = (1 / inverse[inverse > 0]).sum()
+            return np.full(len(inverse), 1 / total if total else 0.0)
         return inverse / len(inverse)
 
     def losses(self, problem: Problem, nesting: Nesting) -> RowLosses:

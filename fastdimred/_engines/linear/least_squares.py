@@ -131,9 +131,14 @@ class ErrorEngine(SweepEngine):
     def rule(self) -> LinearRule:
         """The fit to the first split."""
         design, columns = self.factorisation.design, self.factorisation.subset
-        slopes = self.factorisation.tableau.coefficients(np.concatenate([columns, design.fixed]))
-        level = design.offsets[design.targets] + slopes[:, len(columns) :].sum(axis=1)
-        return LinearRule(columns, design.offsets[columns], slopes[:, : len(columns)], level)
+        slopes, level = (
+            self.factorisation.tableau.coefficients(columns),
+            design.offsets[design.targets],
+        )
+        if design.n_fixed:  # from the means, since the dual form keeps no intercept
+            means = self.factorisation.means(np.concatenate([columns, design.targets]))
+            level = level + means[len(columns) :] - slopes @ means[: len(columns)]
+        return LinearRule(columns, design.offsets[columns], slopes, level)
 
     def batch_size(self, width: int) -> int:
         design = self.factorisation.design

@@ -47,6 +47,7 @@ class Factorisation:
         self, initial: InitialProducts, feature_groups: Sequence[Indices] = (), capacity: int = 0
     ) -> None:
         self.design, self._groups, self._readable = initial.design, feature_groups, initial.readable
+        self.means = initial.means
         self._selected = np.zeros(self.design.n_features, bool)
         self._order: dict[int, None] = {}  # of entry: a later column is aliased by earlier ones
         self._group_of = np.full(self.design.n_features, -1)

@@ -25,6 +25,10 @@ class InitialProducts(ABC):
         """A design whose rows can be read, for a QR."""
         return self.design
 
+    def means(self, columns: Indices) -> Floats:
+        """On the first split's training rows, less the offsets. Only if there are fixed columns."""
+        raise NotImplementedError
+
     @abstractmethod
     def rows(self) -> RowCache:
         """Of (groups, D, D)."""
@@ -57,6 +61,10 @@ class ProductsFromData(InitialProducts):
 
     def rows(self) -> RowCache:
         return self._products.rows
+
+    def means(self, columns: Indices) -> Floats:
+        sums = self.mix[0, 0] @ self._products.totals.sums[:, np.append(columns, self.design.fixed)]
+        return sums[: len(columns)] / sums[len(columns) :].sum()
 
     def readable(self, compress: bool) -> Design:
         """The design, or an equivalent one of few rows: if asked, or if the data stay elsewhere.

@@ -140,10 +140,11 @@ class _Dual(_Solver):
 
     def __init__(self, design: Design, split: int, subset: Indices, values: Floats) -> None:
         super().__init__(design, split)
-        features = subset[design.n_fixed :]
+        kept = design.penalties(split, subset) > 0  # not fixed columns, nor the guide's constants
+        features = subset[kept]
         self.position[features] = np.arange(len(features))
         self.scales = 1 / np.sqrt(design.penalties(split, features))
-        train, held_out = self._centred(features, values[design.n_fixed :] * self.scales[:, None])
+        train, held_out = self._centred(features, values[kept] * self.scales[:, None])
         stacked = np.vstack([train, np.eye(len(self.train))])
         self.basis = qr(stacked, mode="economic", overwrite_a=True, check_finite=False)[0]
         self.inverse = self.basis[len(features) :]
@@ -169,9 +170,8 @@ class _Dual(_Solver):
         held_out -= train @ self.held_out_basis
         diagonal = np.einsum("ij,ij->i", train, train)
         diagonal[inside] -= 1
-        for i in inside[
-            diagonal[inside] > -DUAL_CANCELLATION
-        ]:  # a column in large units: 1 − ‖q‖² cancels
+        # For a column in large units, 1 − ‖q‖² cancels.
+        for i in inside[diagonal[inside] > -DUAL_CANCELLATION]:
             complement = -(self.basis @ train[i])
             complement[position[i]] += 1
             diagonal[i] = -(complement @ complement)
