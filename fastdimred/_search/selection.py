@@ -110,13 +110,8 @@ class Selection:
             return SearchState(model.engines([self.problem], self.plan)[0](), space, progress), None
         count = len(self.nesting.inner)
         nesting = self.nesting._replace(outer=self.nesting.outer[:count], n_deals=1)
-        problems = self._on(
-            [
-                nesting.ranking or self.problem.validation,
-                *nesting.inner,
-                *(Validation([split]) for split in nesting.outer),
-            ]
-        )
+        outer = [Validation([split]) for split in nesting.outer]
+        problems = self._on([nesting.ranking or self.problem.validation, *nesting.inner, *outer])
         final, *makers = model.engines(problems, self.plan)
         state, losses, folds = SearchState(final(), space, progress), self._row_losses(nesting), []
         for number in range(count):
@@ -136,17 +131,10 @@ class Selection:
         return self._conclude(answer, search.final_size(state), folds)
 
     def tune(self) -> Tuned:
-        assert self.guide is not None and isinstance(self.search, Sequential)
+        guide, search, nesting = self.guide, self.search, self.nesting
+        assert guide is not None and isinstance(search, Sequential)
         with kernel_threads(self.n_jobs):
-            return tune(
-                self.guide,
-                self.search,
-                self.space,
-                self.problem,
-                self.nesting,
-                self.plan,
-                self.progress,
-            )
+            return tune(guide, search, self.space, self.problem, nesting, self.plan, self.progress)
 
     def follow(self, tuned: Tuned, model: Model) -> Answer:
         """Make the guide's moves with this model, which scores them and chooses the size."""
@@ -158,9 +146,8 @@ class Selection:
         self.answer = answer = Answer(SearchState(final, self.space, self.progress), is_guided=True)
 
         def moves(fold: int, engine: Engine) -> Iterator[Visit]:
-            return (
-                unaliased(tuned.visits(fold), engine) if model.skips_aliases else tuned.visits(fold)
-            )
+            guided = tuned.visits(fold)
+            return unaliased(guided, engine) if model.skips_aliases else guided
 
         if judges:
             losses = self._row_losses(self.nesting)
@@ -168,13 +155,8 @@ class Selection:
                 OuterFold(f, judge, losses).follow(moves(f, judge))
                 for f, judge in enumerate(judges)
             ]
-            folds = OuterFolds(
-                search,
-                each,
-                self.nesting,
-                losses,
-                min(tuned.choice.size, FIRST_GOAL) if tuned.choice else 0,
-            )
+            least_goal = min(tuned.choice.size, FIRST_GOAL) if tuned.choice else 0
+            folds = OuterFolds(search, each, self.nesting, losses, least_goal)
             search = search.paced_by(folds.pace)
         self._report(answer, search.follow(answer.state, moves(-1, final)))
         return self._conclude(answer, search.final_size(answer.state), folds)
@@ -192,11 +174,10 @@ class Selection:
         search = self.search.paced_by(lambda _: max(size, self.space.n_start))
         problem, columns = for_ranking(self.problem), tuned.columns(0, size)
         (engine,) = followers(self.guide.at(tuned.strength), [problem], self.plan, columns)
-        self.answer = answer = Answer(
-            SearchState(engine, self.space, self.progress), is_guided=True
-        )
-        self._report(answer, search.follow(answer.state, tuned.visits()))
-        answer.size = size if size in answer.state.records else answer.state.size
+        state = SearchState(engine, self.space, self.progress)
+        self.answer = answer = Answer(state, is_guided=True)
+        self._report(answer, search.follow(state, tuned.visits()))
+        answer.size = size if size in state.records else state.size
         if self.chooses_size:
             answer.curve, answer.choice = tuned.curve, tuned.choice
         return answer

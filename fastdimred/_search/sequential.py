@@ -52,9 +52,10 @@ class Sequential:
     def follow(self, state: SearchState, visits: Iterator[Visit]) -> Iterator[Move]:
         """Make another search's moves. `tol` judges each new size by the state's own score."""
         sign, furthest = 1 if self.growing else -1, next(visits).size
+        overshoot = self.step * self.plus_minus[1] if self.plus_minus else 0
         for visit in visits:
             high = self.high if self.pace is None else self.pace(visit.size)
-            if self.growing and visit.size > high and not self.plus_minus:
+            if self.growing and visit.size > high + overshoot:
                 return
             columns = np.concatenate([visit.added, visit.removed])
             units = np.array(list(dict.fromkeys(state.space.unit_of[columns].tolist())))

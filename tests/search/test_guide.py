@@ -225,6 +225,16 @@ def test_held_out_losses_of_a_ridge_with_more_features_than_rows(guide, monkeypa
     assert_allclose(curves[0].losses, curves[1].losses, atol=1e-9)
 
 
+@pytest.mark.parametrize(
+    "options", [{}, {"floating": True}, {"plus_minus": (3, 1)}, {"features_per_step": 2}]
+)
+def test_a_guided_search_ends_soon_after_the_best_size(options):
+    X = np.random.default_rng(0).normal(size=(200, 81))
+    selector = Selector(Ridge(), guide="linear", **options).fit(X[:, 1:], X[:, :5].sum(axis=1))
+    assert selector.support_[:4].all()
+    assert max(selector.subsets_) < 20
+
+
 def test_labels_that_are_constant_in_a_training_split():
     X, rows = naive.regression_data(60, 5, 2)[0], np.arange(60)
     selector = Selector(
