@@ -15,7 +15,7 @@ from fastdimred._scoring.losses import Curve
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats
 
-SMALL_EXCESS = 0.3  # standard errors; chosen on real data, for about half of the lasso's features
+SMALL_EXCESS = 0.3  # standard errors; chosen on real data, for 0.6 of the lasso's features
 CONFIDENCE = 0.975  # one-sided
 # Unless the loss has turned up, a search goes on to twice the chosen size, by at least and at most:
 LEAST_PATIENCE, MOST_PATIENCE = 6, 100
