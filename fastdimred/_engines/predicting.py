@@ -122,10 +122,9 @@ def greatest_class(scores: Floats, tie: Floats) -> Array:
 
 
 @inlined
-def leader(score: float, c: int, tie: float, best: float, label: Any) -> tuple[float, Any]:
+def leader(score: float, c: Any, best: float, label: Any, is_first: bool) -> tuple[float, Any]:
     """The best score and its class, once class c has been seen. An earlier class wins a tie."""
-    score -= tie * c
-    wins = (c == 0) | (score > best)
+    wins = is_first | (score > best)
     return score if wins else best, np.int32(c) if wins else np.int32(label)
 
 
@@ -136,5 +135,5 @@ def _greatest_class(scores: Floats, tie: Floats, labels: Array) -> None:
         for i in range(scores.shape[2]):
             best, label = 0.0, np.int32(0)
             for c in range(scores.shape[1]):
-                best, label = leader(scores[move, c, i], c, tie[move], best, label)
+                best, label = leader(scores[move, c, i] - c * tie[move], c, best, label, c == 0)
             labels[move, i] = label

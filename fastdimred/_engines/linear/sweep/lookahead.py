@@ -186,14 +186,16 @@ def _try_run(
             for q in range(width):
                 if q >= shared:
                     _eliminate(state, entries, s, moves[i], q, work)
-                out.needs_recompute[i] |= work.imprecise[q]
-                out.active[i, q] |= work.inverse[q] != 0
-                if len(steps.inverses):
-                    steps.inverses[i, s, q] = work.inverse[q]
-                    for r in range(width):
-                        steps.multipliers[i, s, q, r] = work.f[q, r]
-                    for y in range(len(targets)):
-                        steps.slopes[i, s, q, y] = work.target_f[q, y]
+                if work.inverse[q] != 0:
+                    out.active[i, q] = True
+                elif work.imprecise[q]:
+                    out.needs_recompute[i] = True
+            for q in range(width if len(steps.inverses) else 0):
+                steps.inverses[i, s, q] = work.inverse[q]
+                for r in range(width):
+                    steps.multipliers[i, s, q, r] = work.f[q, r]
+                for y in range(len(targets)):
+                    steps.slopes[i, s, q, y] = work.target_f[q, y]
             for y in range(len(targets)):
                 error, size = work.errors[width, y], work.error_sizes[width, y]
                 out.errors[s, y, i] = _beyond_rounding(error, size)

@@ -114,13 +114,11 @@ def _task_outputs(
                         tie[move],
                     )
                     base2, bias2, slope2 = _line(terms, move, s, c2, start, stop, scratch, -3)
+                    bias, bias2 = bias - c * margin, bias2 - c2 * margin
                     for i in range(len(z)):
-                        top, label = leader(
-                            base[i] + bias + slope * z[i], c, margin, best[i], chosen[i]
-                        )
-                        best[i], chosen[i] = leader(
-                            base2[i] + bias2 + slope2 * z[i], c2, margin, top, label
-                        )
+                        one, other = base[i] + bias + slope * z[i], base2[i] + bias2 + slope2 * z[i]
+                        top, label = leader(other, c2, one, c, False)
+                        best[i], chosen[i] = leader(top, label, best[i], chosen[i], c == 0)
 
 
 @inlined
