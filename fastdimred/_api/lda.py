@@ -6,10 +6,10 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.metrics import accuracy_score
 
 from fastdimred._api import inputs, options
+from fastdimred._api.classifier import LinearClassifier
 from fastdimred._api.extractor import (
     Extractor,
     copy_to_extend,
@@ -27,13 +27,13 @@ from fastdimred._data.summaries.moments import moments
 from fastdimred._engines.linear.lda import OUR_PARAMETERS, translate_ours
 from fastdimred._engines.translation import translates
 from fastdimred._extraction.lda import LDAFit
-from fastdimred._extraction.lda_model import Decision, decision_for
+from fastdimred._extraction.lda_model import decision_for
 from fastdimred._tolerances import PRIOR_ROUNDING
 from fastdimred._types import Array, Floats, is_count, is_number
 
 
 @dataclass(eq=False, repr=False)
-class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
+class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
     """Fisher's discriminants, and the classifier of Gaussian classes that share a covariance.
 
     A singular pooled covariance is no obstacle: a direction in which the classes differ but do not
@@ -218,22 +218,6 @@ class LinearDiscriminantAnalysis(ClassifierMixin, Extractor):
         fitted = vars(self).get("_decision"), vars(self).get("_centre")
         row_map = output(*decision_for(coef, intercept, *fitted), self._fitted("classes_"))
         return self._map(self._read_fitted(X, coef.shape[1]), row_map)
-
-    def decision_function(self, X: Any) -> Any:
-        """Log posteriors up to a constant; with two classes, the log odds of the second."""
-        return self._decide(X, Decision.scores)
-
-    def predict(self, X: Any) -> Any:
-        """The most probable class."""
-        return self._decide(X, Decision.labels)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """The logarithms of the posterior probabilities."""
-        return self._decide(X, Decision.log_posteriors)
-
-    def predict_proba(self, X: Any) -> Any:
-        """The posterior probabilities."""
-        return self._decide(X, Decision.posteriors)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy."""

@@ -4,6 +4,7 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, ClassVar
 
@@ -20,6 +21,7 @@ from fastdimred._api.sequential import SequentialSelector
 from fastdimred._api.table import Table
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
+from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.final.model import Estimates, FinalModel, Validated
 from fastdimred._engines.final.summary import Spreads, tests
 from fastdimred._engines.protocol import Model, Problem
@@ -37,13 +39,28 @@ from fastdimred._types import Array, Floats, Indices, is_number
 INTERCEPT = "(intercept)"
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class SubsetModel(SequentialSelector):
     _records = {"_spreads": Spreads}
     _final: ClassVar[FinalModel]
     tol = plus_minus = max_subsets = None
     features_per_step = 1
 
-    alpha: Any
+    alpha: float | str = "auto"
+    n_features_to_select: Any = "auto"
+    direction: str = "forward"
+    floating: bool = False
+    criterion: str = "cv"
+    scoring: Any = None
+    cv: Any = 5
+    feature_groups: Any = None
+    include: Any = None
+    exclude: Any = None
+    start: Any = None
+    n_jobs: int | None = None
+    progress: bool | str = "auto"
+    callback: Any = None
+    max_memory: float = MAX_MEMORY
 
     @abstractmethod
     def _estimator_with(self, alpha: float) -> Any:
@@ -57,9 +74,10 @@ class SubsetModel(SequentialSelector):
         """A column that names the rows of `coef_`, or their last ones, if there are several."""
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
-        automatic = isinstance(self.alpha, str) and self.alpha == "auto"
-        valid = automatic or (is_number(self.alpha) and 0 <= self.alpha < np.inf)
-        require(valid, "alpha", self.alpha, "'auto' or a number, zero or more")
+        alpha: Any = self.alpha
+        automatic = isinstance(alpha, str) and alpha == "auto"
+        valid = automatic or (is_number(alpha) and 0 <= alpha < np.inf)
+        require(valid, "alpha", alpha, "'auto' or a number, zero or more")
         super()._check_options(has_X_val, has_y_val)
 
     def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:
@@ -123,12 +141,12 @@ class SubsetModel(SequentialSelector):
     @property
     def coef_names_(self) -> Array:
         check_is_fitted(self)
-        names = getattr(self, "feature_names_in_", None)
-        return (
-            np.array([f"x{j}" for j in range(self.n_features_in_)], object)
-            if names is None
-            else names
-        )
+        return self._names_of(np.arange(self.n_features_in_))
+
+    def _names_of(self, columns: Indices) -> Array:
+        if hasattr(self, "feature_names_in_"):
+            return self.feature_names_in_[columns]
+        return np.array([f"x{j}" for j in columns], object)
 
     def _read_columns(self, X: Any, columns: Indices) -> tuple[Storage, Any]:
         """Those columns of X, and their names. Of a frame, no other column is read."""
@@ -141,7 +159,7 @@ class SubsetModel(SequentialSelector):
             inputs.check_finite(matrix, names)
         part = matrix.take(columns)
         assert isinstance(part, Storage)
-        return part, self.coef_names_[columns]
+        return part, self._names_of(columns)
 
     def _linear(self, X: Any, row_map: Callable[[Decision, Centre], RowMap]) -> Any:
         """Map the rows through `coef_` and `intercept_`, which the user may have changed."""
@@ -196,7 +214,7 @@ class SubsetModel(SequentialSelector):
             for key, names in self._output_names(len(values)).items()
         }
         cells["term"], cells["coef"] = (
-            np.array([INTERCEPT, *self.coef_names_[columns]], object),
+            np.array([INTERCEPT, *self._names_of(columns)], object),
             values,
         )
         cells["std_coef"] = np.c_[np.full(len(values), None), spreads.standardised(values[:, 1:])]

@@ -5,31 +5,29 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
 from fastdimred._api import inputs, options
+from fastdimred._api.classifier import LinearClassifier
 from fastdimred._api.problem import Metadata, criterion_of
 from fastdimred._api.subset import SubsetModel
 from fastdimred._data.matrix import Storage
-from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.final.logistic import Multinomial
 from fastdimred._engines.guide.ridge import LinearGuide
 from fastdimred._engines.protocol import Guide, Problem
-from fastdimred._extraction.lda_model import Decision
 from fastdimred._scoring.target import Target
 from fastdimred._search.nested import Search
 from fastdimred._types import Floats, is_number
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class SubsetClassifier(ClassifierMixin, SubsetModel):
+class SubsetClassifier(LinearClassifier, SubsetModel):
     """Logistic regression on a few features, which it selects itself.
 
     A ridge model of the class indicators ranks the features, and validation chooses how many to
     keep. The coefficients are those of `LogisticRegression(C=1 / alpha_)` on the standardised
-    selected columns, given in X's own units.
+    selected columns, given in X's own units. To predict, a frame needs only those columns.
 
     Parameters
     ----------
@@ -71,22 +69,7 @@ class SubsetClassifier(ClassifierMixin, SubsetModel):
     True
     """
 
-    alpha: float | str = "auto"
     class_weight: Any = None
-    n_features_to_select: Any = "auto"
-    direction: str = "forward"
-    floating: bool = False
-    criterion: str = "cv"
-    scoring: Any = None
-    cv: Any = 5
-    feature_groups: Any = None
-    include: Any = None
-    exclude: Any = None
-    start: Any = None
-    n_jobs: int | None = None
-    progress: bool | str = "auto"
-    callback: Any = None
-    max_memory: float = MAX_MEMORY
 
     _final = Multinomial()
 
@@ -154,19 +137,3 @@ class SubsetClassifier(ClassifierMixin, SubsetModel):
 
     def _decide(self, X: Any, output: Callable[..., Any]) -> Any:
         return self._linear(X, lambda decision, centre: output(decision, centre, self.classes_))
-
-    def decision_function(self, X: Any) -> Any:
-        """Log probabilities up to a constant; with two classes, the log odds of the second."""
-        return self._decide(X, Decision.scores)
-
-    def predict(self, X: Any) -> Any:
-        """The most probable class. A frame needs only the selected columns, in any order."""
-        return self._decide(X, Decision.labels)
-
-    def predict_log_proba(self, X: Any) -> Any:
-        """The logarithm of each class's probability."""
-        return self._decide(X, Decision.log_posteriors)
-
-    def predict_proba(self, X: Any) -> Any:
-        """The probability of each class."""
-        return self._decide(X, Decision.posteriors)

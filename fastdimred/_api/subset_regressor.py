@@ -11,7 +11,6 @@ from sklearn.utils import Tags
 from fastdimred._api import inputs, options
 from fastdimred._api.problem import criterion_of
 from fastdimred._api.subset import SubsetModel
-from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.final.gaussian import Gaussian
 from fastdimred._engines.guide.ridge import LinearGuide
 from fastdimred._engines.protocol import Guide, Problem
@@ -71,21 +70,6 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
     """
 
     family: str = "gaussian"
-    alpha: float | str = "auto"
-    n_features_to_select: Any = "auto"
-    direction: str = "forward"
-    floating: bool = False
-    criterion: str = "cv"
-    scoring: Any = None
-    cv: Any = 5
-    feature_groups: Any = None
-    include: Any = None
-    exclude: Any = None
-    start: Any = None
-    n_jobs: int | None = None
-    progress: bool | str = "auto"
-    callback: Any = None
-    max_memory: float = MAX_MEMORY
 
     _final = Gaussian()
 

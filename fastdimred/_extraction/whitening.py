@@ -12,7 +12,7 @@ from scipy.linalg import lapack, solve_triangular
 
 from fastdimred._data.matrix import Storage
 from fastdimred._data.rows import RowGroups
-from fastdimred._data.summaries.moments import Moments
+from fastdimred._data.summaries.moments import Moments, inverse_root
 from fastdimred._extraction.shrinkage import Shrinkage
 from fastdimred._extraction.spectrum import eigenpairs
 from fastdimred._extraction.standardized import Standardized
@@ -52,10 +52,6 @@ def column_squares(within: Floats, total: Floats, counts: Floats, crowded: Any) 
     """
     freedom = max(counts.sum() - np.count_nonzero(counts), TINY)
     return np.where(crowded, within + crowded * total / freedom, total)
-
-
-def inverse_root(values: Floats) -> Floats:
-    return np.divide(1, np.sqrt(values), out=np.zeros_like(values), where=values > 0)
 
 
 def validated_ridge(values: Floats, means: Floats, counts: Floats) -> Floats:

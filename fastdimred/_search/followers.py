@@ -72,16 +72,14 @@ class _Narrowed(Engine):
     ) -> None:
         super().__init__(engine.problem)
         self._engine, self._columns, self._wide, self._index = engine, columns, wide, index
-        self._places = dict(zip(columns.tolist(), range(len(columns)), strict=True))
         self._subset: dict[int, None] = {}  # in order of entry
         self.name = engine.name
 
     def _local(self, columns: Indices) -> Indices:
-        if not all(column in self._places for column in columns.ravel().tolist()):
+        if (self._columns.take(self._columns.searchsorted(columns), mode="clip") != columns).any():
             self._engine = self._wide()[self._index]()
             self._engine.apply(np.fromiter(self._subset, np.intp))
             self._columns = np.arange(self._engine.problem.X.shape[1])
-            self._places = dict(enumerate(range(len(self._columns))))
         return self._columns.searchsorted(columns)
 
     def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:

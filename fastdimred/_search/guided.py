@@ -142,7 +142,7 @@ class _EnginePaths(Paths):
         problems = [problem._replace(validation=Validation([split])) for split in nesting.outer]
         makers = guide.engines([*problems, problem], plan)
 
-        def search_on(make: Callable[[], Engine]) -> Iterator[Visit]:
+        def when_read(make: Callable[[], Engine]) -> Iterator[Visit]:
             yield from visits(search, SearchState(make(), space, progress))
 
         self._searches: dict[tuple[int, int], Iterator[Visit]] = {}  # unread, so that copies replay
@@ -151,9 +151,10 @@ class _EnginePaths(Paths):
             folds = []
             for number, make in enumerate(makers[strength:-count:count]):
                 fold = OuterFold(number, engine := make(), losses)
-                self._searches[number, strength], own = tee(search_on(lambda e=engine: e))  # type: ignore[misc]
+                state = SearchState(engine, space, progress)
+                self._searches[number, strength], own = tee(visits(search, state))
                 folds.append(fold.follow(own, moves_judge=False))
-            self._searches[-1, strength] = tee(search_on(makers[strength - count]), 1)[0]
+            self._searches[-1, strength] = tee(when_read(makers[strength - count]), 1)[0]
             self._folds.append(OuterFolds(search, folds, nesting, losses))
 
     def advance(self, size: int, strengths: Sequence[int]) -> None:

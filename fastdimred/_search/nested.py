@@ -77,12 +77,11 @@ class OuterFolds:
         sign = 1 if self._search.growing else -1
         return all(sign * fold.size >= sign * size for fold in self._folds)
 
-    def advance(self, size: int) -> bool:
-        """Search on to this size, whatever the losses. False if the searches end before it."""
+    def advance(self, size: int) -> None:
+        """Search on to this size, or to the searches' end, whatever the losses."""
         while not self._has_reached(size):
             if not sum(fold.extend() for fold in self._folds):
-                return False
-        return True
+                break
 
     def pace(self, size: int) -> int:
         """Search on to this size, unless more cannot help. Returns the largest size still open."""

@@ -91,6 +91,11 @@ def _block_moments(block: Block, job: tuple[RowGroups, bool, bool]) -> Moments:
     return Moments(weights, origin, shifts - origin + offsets, centred, cross)
 
 
+def inverse_root(values: Floats) -> Floats:
+    """1 / √value, or 0 for no spread: what standardises a column."""
+    return np.divide(1, np.sqrt(values), out=np.zeros_like(values), where=values > 0)
+
+
 def column_moments(
     X: Matrix, row_sets: Sequence[Indices], weights: Floats | None, shift: Floats
 ) -> tuple[Floats, Floats]:

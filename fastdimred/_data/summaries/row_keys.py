@@ -6,7 +6,7 @@ import numpy as np
 
 from fastdimred._data.matrix import Block, Matrix, UnusableColumns
 from fastdimred._data.rows import RowGroups
-from fastdimred._data.summaries.moments import moments
+from fastdimred._data.summaries.moments import inverse_root, moments
 from fastdimred._types import Floats, Mask
 
 
@@ -24,7 +24,7 @@ def row_keys(X: Matrix, used: Mask, weights: Floats | None) -> Floats:
         finite = np.setdiff1d(np.flatnonzero(used), error.columns)
         return row_keys(X.take(finite), np.ones(len(finite), bool), weights)
     variances, d = total.squares[0] / total.weights[0], X.shape[1]
-    scales = np.divide(1, np.sqrt(variances), out=np.zeros(d), where=used & (variances > 0))
+    scales = inverse_root(variances * used)
     directions = np.array([np.full(d, 1 / d), np.random.default_rng(0).normal(size=d) / np.sqrt(d)])
     right = (directions * scales).T
     keys = X.reduce_rows(partial(_project, total.origin, right), list.__add__, lambda *_: None)

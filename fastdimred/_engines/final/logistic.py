@@ -23,6 +23,7 @@ from fastdimred._kernels.threads import in_threads
 from fastdimred._scoring.class_metrics import LOG_EPS
 from fastdimred._scoring.losses import LinearRule
 from fastdimred._scoring.nesting import Nesting
+from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.target import Target
 from fastdimred._tolerances import NEGLIGIBLE, NEWTON_TOLERANCE, ROUGH_TOLERANCE, VANISHING_RIDGE
 from fastdimred._types import Indices
@@ -118,7 +119,7 @@ class Multinomial(FinalModel):
 
     def estimate(self, X: Matrix, target: Target) -> Estimates:
         """The log odds of each class against the first, with errors from the inverse Hessian."""
-        (n, k), rows = X.shape, np.flatnonzero(target.weights_of(np.arange(X.shape[0])))
+        (n, k), rows = X.shape, weighted_rows(X.shape[0], target.weights, "A summary")
         fitter = _Fitter(X, target, np.arange(k), Split(rows, rows[:0]))
         fitter.solve(0.0, NEWTON_TOLERANCE)
         fit, mean = fitter.fit, fitter.shift + fitter.mean

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data.matrix import Matrix
+from fastdimred._data.summaries.moments import inverse_root
 from fastdimred._engines.protocol import Problem
 from fastdimred._scoring.losses import LinearRule
 from fastdimred._scoring.nesting import Nesting
@@ -54,7 +55,7 @@ class FinalModel(ABC):
 
 def principal_axes(scatter: Floats, variances: Floats) -> tuple[Floats, Floats]:
     """The eigenvalues of a scatter on standardised columns, and its axes in the columns' units."""
-    scales = np.divide(1, np.sqrt(variances), out=np.zeros(len(variances)), where=variances > 0)
+    scales = inverse_root(variances)
     values, vectors = np.linalg.eigh(scatter * scales * scales[:, None])
     return np.maximum(values, 0), vectors * scales[:, None]
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array
 from fastdimred._data import buffers, memory
 from fastdimred._data.matrix import Matrix, Request
 from fastdimred._data.rows import RowGroups
-from fastdimred._data.summaries.moments import column_moments
+from fastdimred._data.summaries.moments import column_moments, inverse_root
 from fastdimred._engines.guide import kernels
 from fastdimred._engines.protocol import NO_COLUMNS, Paths, Visit
 from fastdimred._scoring.losses import Curve, RowLosses
@@ -51,9 +51,8 @@ class Lockstep(Paths):
 
         anchor = targets[:, weights[-1].argmax()]
         offsets = weights @ (targets.T - anchor) / totals
-        roots = np.sqrt(scales)
-        centred = (targets - anchor[:, None] - offsets[:, :, None]) * roots[:, :, None]
-        units = np.divide(1, roots, out=np.zeros_like(roots), where=roots > 0)
+        centred = (targets - anchor[:, None] - offsets[:, :, None]) * np.sqrt(scales)[:, :, None]
+        units = inverse_root(scales)
         self._splits = kernels.Splits(weights, means, variances * totals, anchor + offsets, units)
 
         products = buffers.empty((len(strengths), n_splits * n_targets, d))

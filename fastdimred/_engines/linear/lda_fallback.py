@@ -15,6 +15,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastdimred._data import memory
 from fastdimred._data.rows import Split
 from fastdimred._data.summaries.factors import upper_factor
+from fastdimred._data.summaries.moments import inverse_root
 from fastdimred._engines.protocol import Problem
 from fastdimred._engines.refit import REFIT_COPIES, weight_parameters
 from fastdimred._engines.translation import DEFAULT_TOL
@@ -23,7 +24,6 @@ from fastdimred._extraction.whitening import (
     RIDGES,
     column_squares,
     floored_inverses,
-    inverse_root,
     is_crowded,
     validated_ridge,
 )
