@@ -44,10 +44,12 @@ def dataset():
 
 @pytest.fixture(params=["serial", pytest.param("parallel", marks=pytest.mark.slow)])
 def twin(request, monkeypatch):
-    """Run a test through each of a kernel's two compilations, however small its data."""
+    """Run a test through the routes for small data and for large, however small its own."""
     parallel = request.param == "parallel"
     monkeypatch.setattr("fastdimred._kernels.jit.PARALLEL_WORK", 0 if parallel else np.inf)
     monkeypatch.setattr("fastdimred._data.storage.dense.SMALL_VALUES", 0 if parallel else np.inf)
+    if parallel:
+        monkeypatch.setattr("fastdimred._engines.linear.sweep.direct.MOST_WORK", 0)
     monkeypatch.setattr(
         "fastdimred._engines.linear.sweep.bordered.LEAST_VALUES", 0 if parallel else np.inf
     )

@@ -5,7 +5,7 @@ from math import prod
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._kernels.jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, Thread, share
 from fastdimred._types import Floats
 
 HUGE_PAGE = 2**18  # values. NumPy asks the system for such pages, for arrays of two or more
@@ -33,7 +33,7 @@ def zeros(shape: tuple[int, ...]) -> Floats:
 
 
 @Kernel
-def _clear(values: Floats) -> None:
+def _clear(thread: Thread, values: Floats) -> None:
     """Overwrite a vector with zeros."""
-    for i in prange(len(values)):
+    for i in share(thread, len(values)):
         values[i] = 0.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._data.rows import RowGroups, sample_rows
+from fastdimred._kernels.simd import REGISTERS, VECTORS
 from fastdimred._tolerances import MAX_SQUARES
 from fastdimred._types import Array, Floats, Indices, Mask
 
@@ -112,9 +113,9 @@ class Matrix(ABC):
 
     def fetch_size(self, expected_columns: int) -> int:
         """How many columns to multiply in a pass, for a search that will take about so many."""
-        # A pass is bound by memory up to about 16, and its result must stay small beside X.
-        most = min(max(self.shape[0] // 100, 15), 50)
-        return min(max(3 * expected_columns // 2, 15), most) // 5 * 5
+        # So many cost little more than reading X, if their result stays small beside it. Further
+        # guesses too seldom win.
+        return VECTORS * (REGISTERS if self.shape[0] > 4000 else 2)
 
 
 class Storage(Matrix):
@@ -146,10 +147,6 @@ class Storage(Matrix):
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         """Z·Zᵀ (n × n), for Z = (X − shift) · scale. Only if `has_gram`."""
         raise NotImplementedError
-
-    def for_product(self, width: int) -> "Storage":
-        """The same, for a `map_rows` that only takes each block `times` so many vectors."""
-        return self
 
     def cheap_shift(self, shift: Floats) -> Floats:
         """The part of a shift that is worth subtracting from this storage."""
@@ -234,6 +231,8 @@ class UnusableColumns(ValueError):
 def check_squares(squares: Floats, sums: Floats) -> None:
     """Find NaN, infinity, overflow and underflow from a pass's totals (groups, d), at no cost."""
     total = squares.sum(axis=0)
-    usable = (total < MAX_SQUARES) & ((total > 1 / MAX_SQUARES) | ~sums.any(axis=0))
-    if not usable.all():
-        raise UnusableColumns(np.flatnonzero(~usable))
+    suspects = np.flatnonzero(~((total < MAX_SQUARES) & (total > 1 / MAX_SQUARES)))
+    if len(suspects):
+        constant = (total[suspects] < MAX_SQUARES) & ~sums[:, suspects].any(axis=0)
+        if not constant.all():
+            raise UnusableColumns(suspects[~constant])

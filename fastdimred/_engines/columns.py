@@ -6,7 +6,7 @@ from fastdimred._data import memory
 from fastdimred._data.summaries.moments import column_moments
 from fastdimred._engines.predicting import PredictingEngine
 from fastdimred._engines.protocol import NO_COLUMNS, Problem
-from fastdimred._kernels.jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, Thread, share
 from fastdimred._types import Floats, Indices
 
 
@@ -46,8 +46,8 @@ def take_rows(values: Floats, rows: Indices) -> Floats:
 
 
 @Kernel
-def _take_rows(values: Floats, rows: Indices, out: Floats) -> None:
+def _take_rows(thread: Thread, values: Floats, rows: Indices, out: Floats) -> None:
     """Overwrite `out` (columns, rows) with values[:, rows]."""
-    for column in prange(len(values)):
+    for column in share(thread, len(values)):
         for i in range(len(rows)):
             out[column, i] = values[column, rows[i]]

@@ -10,7 +10,7 @@ from scipy.special import softmax
 
 from fastdimred._data import memory
 from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, UNAVAILABLE, Engine, Moves, Problem
-from fastdimred._kernels.jit import Kernel, inlined, prange
+from fastdimred._kernels.jit import Kernel, Thread, inlined, share
 from fastdimred._scoring.class_metrics import UnclippedLogLoss
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import HeldOut
@@ -129,9 +129,9 @@ def leader(score: float, c: Any, best: float, label: Any, is_first: bool) -> tup
 
 
 @Kernel
-def _greatest_class(scores: Floats, tie: Floats, labels: Array) -> None:
+def _greatest_class(thread: Thread, scores: Floats, tie: Floats, labels: Array) -> None:
     """Overwrite `labels` (m, rows) with the c that maximises scores[m, c, row] − c · tie[m]."""
-    for move in prange(len(scores)):
+    for move in share(thread, len(scores)):
         for i in range(scores.shape[2]):
             best, label = 0.0, np.int32(0)
             for c in range(scores.shape[1]):

@@ -49,6 +49,7 @@ class Plan(NamedTuple):
     moves_tuples: bool = False  # whether a move may hold several features, or several groups
     shrinks_start: bool = False  # whether the search removes columns from its start
     n_jobs: int | None = None
+    only_adds: bool = False  # whether each move adds one column, and none ever leaves
 
     @property
     def most_columns(self) -> int:
@@ -101,6 +102,14 @@ class SubsetRequest(NamedTuple):
     max_nodes: float
 
 
+class Leader(NamedTuple):
+    """The best of some moves of one column."""
+
+    column: int
+    score: float
+    runner_up: float  # the second best score
+
+
 class Engine(ABC):
     """Holds one subset, empty at first. A score is sign · the criterion, so greater is better."""
 
@@ -125,6 +134,10 @@ class Engine(ABC):
         """
 
     # The rest is optional.
+
+    def leader(self, candidates: Mask, adding: bool) -> Leader | None:
+        """What `scores` would show for these columns, where that can be found more quickly."""
+        return None
 
     def tie_break_scores(self, moves: Moves) -> Floats | None:
         """A smooth score, if the first one is so coarse that moves often tie."""

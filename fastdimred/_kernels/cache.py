@@ -23,7 +23,14 @@ _SOURCES = sha256(
 ).digest()
 
 
-class KernelCache(FunctionCache):
+def cached(compiled: Any, function: Callable[..., Any]) -> Any:
+    """Have a numba function keep its code on disk, under the name of this Python function."""
+    with suppress(RuntimeError):  # numba found no writable cache folder
+        compiled._cache = _KernelCache(function)
+    return compiled
+
+
+class _KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         stamp = repr((numba.__version__, self._impl.locator.get_source_stamp())).encode()

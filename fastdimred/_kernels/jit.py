@@ -2,31 +2,31 @@
 
 import types
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
 
-from fastdimred._kernels.cache import KernelCache
+from fastdimred._kernels import team
+from fastdimred._kernels.cache import cached
 from fastdimred._kernels.threads import launch
 
-# Operations below which a launch (up to 50 µs) and compiling the parallel twin do not pay.
-PARALLEL_WORK = 200_000
+PARALLEL_WORK = 200_000  # operations, below which starting the threads (up to 50 µs) does not pay
 
-prange: Callable[..., range] = numba.prange
-# A parallel loop counts in unsigned integers, which would compile its helpers a second time.
-signed: Callable[[Any], int] = np.intp  # type: ignore[assignment]
+Thread = tuple[int, int]  # its number, and how many run the kernel
 # Unsigned indices spare numba its check for negative ones, so that loops vectorise.
 unsigned: Callable[[Any], int] = np.uintp  # type: ignore[assignment]
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     # Only `reduction` may reorder: f * (f * x) must not overflow as (f * f) * x.
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"contract"}, **options}
-    compiled: Any = numba.njit(**options)(function)
-    with suppress(RuntimeError):  # numba found no writable cache folder
-        compiled._cache = KernelCache(function)
+    usual: Any = {
+        "nogil": True,
+        "error_model": "numpy",
+        "fastmath": {"contract"},
+        "no_cfunc_wrapper": True,
+    }
+    compiled: Any = numba.njit(**usual | options)(function)
     return compiled
 
 
@@ -35,45 +35,50 @@ def helper(function: Callable[..., Any]) -> Callable[..., Any]:
 
     That spares it reference counts, which are atomic: threads that slice one array fight over them.
     """
-    return _compile(function, _nrt=False)
+    return cached(_compile(function, _nrt=False), function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper that is called too often to pay for passing its arrays."""
-    return _compile(function, _nrt=False, forceinline=True)
+    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
 
 
 def allocating_helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    return _compile(function)
+    return cached(_compile(function), function)
 
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
-    return _compile(function, _nrt=False, fastmath={"contract", "reassoc"})
+    return cached(_compile(function, _nrt=False, fastmath={"contract", "reassoc"}), function)
+
+
+@inlined
+def share(thread: Thread, count: int) -> range:
+    """This thread's part of range(count)."""
+    return range(count * thread[0] // thread[1], count * (thread[0] + 1) // thread[1])
+
+
+def _entry(address: int, count: int, *arguments: Any) -> None:
+    if run(kernel, address, count, arguments):  # type: ignore[name-defined]  # noqa: F821
+        raise MemoryError  # kernels raise nothing else
 
 
 class Kernel:
-    """A `prange` loop compiled twice: in parallel, and serially for when that is unsafe or slow.
+    """A loop that each thread runs on its `share` of the tasks. It returns nothing.
 
-    The loop must write to an array inside a tuple through a helper: the parallel compiler takes
-    such a write for dead code.
+    Its first parameter is the `Thread`, which callers leave out.
     """
 
-    def __init__(self, function: Callable[..., Any]) -> None:
-        twin = types.FunctionType(function.__code__, function.__globals__)
-        twin.__qualname__ = f"{function.__qualname__}_parallel"  # options are not in the cache key
-        self.__doc__ = function.__doc__
-        self.serial = _compile(function)
-        self.parallel = _compile(twin, parallel=_ONLY_PRANGE.copy())
+    def __init__(self, function: Callable[..., None]) -> None:
+        kernel = _compile(function, no_cpython_wrapper=True)
+        names = {"__name__": function.__module__, "run": team.run, "kernel": kernel}
+        entry = types.FunctionType(_entry.__code__, names)
+        entry.__qualname__ = f"{function.__qualname__}_entry"  # its symbol must be unique
+        self.__doc__, self._entry = function.__doc__, cached(_compile(entry), function)
 
-    def __call__(self, *arguments: Any, work: float) -> Any:
+    def __call__(self, *arguments: Any, work: float) -> None:
         """Run the loop; `work` estimates its arithmetic operations."""
         if work < PARALLEL_WORK:
-            return self.serial(*arguments)
-        return launch(self.parallel, self.serial, *arguments)
-
-
-# Left to itself, numba would launch threads for every small array expression too.
-_ONLY_PRANGE = dict.fromkeys(
-    ["comprehension", "reduction", "inplace_binop", "setitem", "numpy", "stencil", "fusion"], False
-) | {"prange": True}
+            self._entry(0, 1, *arguments)
+        else:
+            launch(self._entry, arguments)

@@ -1,187 +1,160 @@
-"""X times a few vectors, with X read once and in place, whatever its dtype and order.
+"""X times a few vectors, where BLAS would spend its time waiting for memory and packing X.
 
-BLAS wants a shifted float64 copy, and waits for memory when it has few vectors. Here five products
-at a time stay in registers while later strips of X are fetched.
+Each strip of some rows is packed into a panel in the L1 cache. Five vectors at a time then multiply
+it in registers, while later strips are fetched.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._kernels.jit import (
-    Kernel,
-    allocating_helper,
-    helper,
-    inlined,
-    prange,
-    signed,
-    unsigned,
-)
+from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, share, unsigned
 from fastdimred._kernels.simd import (
+    CACHE_LINE,
+    FRACTION,
     LANES,
-    REGISTERS,
-    add_to,
+    STRIP,
+    Ahead,
+    add_products,
     aligned,
-    load,
-    multiply,
-    multiply_add,
-    prefetch,
-    spread,
-    subtract,
+    count_products,
+    pack_line,
     transpose,
 )
+from fastdimred._kernels.source import Source, copy_column, root_weight, sort_rows
 from fastdimred._types import Array, Floats, Indices
 
-STRIP = REGISTERS * LANES
-VECTORS = 5  # that multiply a strip together
-MOST_VECTORS = 64  # beyond these, copying X is a small part of the work, and BLAS is as fast
-L1_LINES = 52  # lines that are summed at once: they stay in the L1 cache beside the vectors
-AHEAD = 64  # values by which fetching leads along a line: about the latency of memory
-PROJECTED_ROWS, PROJECTED_COLUMNS = 512, 4 * L1_LINES  # of X at once, which stay in the L2 cache
-
-
-class Lines(NamedTuple):
-    """Z[i, k] = values[at + i · line_step + k · step] − shift, for i < size. One step is 1."""
-
-    values: Array
-    at: int
-    size: int  # at least LANES
-    line_step: int
-    step: int
-    shifts: Floats  # (1 or groups, k); or (1, i) if `shift_by_line`
-    shift_by_line: bool
-
-
-class _Strip(NamedTuple):
-    """Line i starts at values[at + i · step]."""
-
-    values: Array
-    at: int
-    step: int
-
-
-@inlined
-def _fetch(z: Lines, k: int, i: int) -> None:
-    """Ask for line i's share of a later strip."""
-    if z.step == 1:
-        prefetch(z.values, z.at + i * z.line_step + k + AHEAD, LANES)
-    else:
-        lane = i & LANES - 1
-        prefetch(z.values, z.at + i - lane + (k + STRIP + lane) * z.step, LANES * z.step)
-
-
-@inlined
-def _centred(z: Lines, strip: _Strip, i: int, shift: Any) -> Any:
-    values = load(strip.values, strip.at + i * strip.step, LANES)
-    return subtract(values, spread(z.shifts[0, unsigned(i)]) if z.shift_by_line else shift)
-
-
-@inlined
-def _add_run(
-    z: Lines, strip: _Strip, k: int, group: int, lines: Indices, vectors: Floats, out: Floats,
-    totals: Floats,
-) -> None:  # fmt: skip
-    zero = shift = spread(0.0)
-    if not z.shift_by_line:
-        shift = load(z.shifts[group % len(z.shifts)], k, LANES)
-    # Memory must never idle, so the fetches are spread evenly over all the loops.
-    fetched, pace = 0, 2**16 // max((len(out) + VECTORS - 1) // VECTORS + len(totals) // 2, 1)
-    for m in range(0, len(out), VECTORS):
-        a = b = c = d = e = zero
-        for q in range(m, min(m + VECTORS, len(out))):
-            prefetch(out[q], k + STRIP, LANES)
-        last = len(out) - 1  # it stands in for the vectors beyond it
-        m0, m1, m2 = unsigned(m), unsigned(min(m + 1, last)), unsigned(min(m + 2, last))
-        m3, m4 = unsigned(min(m + 3, last)), unsigned(min(m + 4, last))
-        for i in range(len(lines)):
-            _fetch(z, k, lines[unsigned(fetched >> 16)])
-            fetched += pace
-            x, v = _centred(z, strip, lines[i], shift), vectors[i]
-            a, b = multiply_add(x, spread(v[m0]), a), multiply_add(x, spread(v[m1]), b)
-            c, d = multiply_add(x, spread(v[m2]), c), multiply_add(x, spread(v[m3]), d)
-            e = multiply_add(x, spread(v[m4]), e)
-        for q, total in enumerate((a, b, c, d, e), m):
-            if q < len(out):
-                add_to(out[q], k, LANES, total)
-    if len(totals):
-        sums = squares = zero
-        for i in range(len(lines)):
-            _fetch(z, k, lines[unsigned(fetched >> 16)])
-            fetched += pace
-            x, weight = _centred(z, strip, lines[i], shift), spread(vectors[i, len(out)])
-            sums = multiply_add(x, weight, sums)
-            squares = multiply_add(multiply(x, weight), x, squares)
-        add_to(totals[0], k, LANES, sums)
-        add_to(totals[1], k, LANES, squares)
+RUN = 64  # rows of a panel, which stays in the L1 cache beside the vectors
+AHEAD = 64  # values by which fetching leads along a row: about the latency of memory
 
 
 @helper
-def add_products(
-    z: Lines, start: int, stop: int, order: Indices, ends: Indices, vectors: Floats, out: Floats,
-    totals: Floats, buffer: Floats,
-) -> None:  # fmt: skip
-    """out[group, m, k] += Σ vectors[p, m] · Z[order[p], k], over each group's positions p.
-
-    k runs from `start` to `stop`, a multiple of STRIP apart; each group's p stop at its `ends`.
-    `totals` (groups, 2 or 0, k) gains Σ w·Z and Σ w·Z², where w is the vector after the last.
-    """
-    width = max(stop - start, 1) if z.step == 1 else STRIP
-    for left in range(start, stop, width):
-        for i in range(0, z.size * (z.step != 1), LANES):
-            i = min(i, z.size - LANES)
-            transpose(z.values, z.at + i + left * z.step, z.step, buffer, i * STRIP)
-        for group in range(len(ends)):
-            products, sums = out[group % len(out)], totals[group]
-            for first in range(ends[group - 1] if group else 0, ends[group], L1_LINES):
-                lines, factors = order[first : min(first + L1_LINES, ends[group])], vectors[first:]
-                if z.step != 1:
-                    _add_run(
-                        z, _Strip(buffer, 0, STRIP), left, group, lines, factors, products, sums
-                    )
-                    continue
-                for k in range(start, stop, STRIP):
-                    strip = _Strip(z.values, z.at + k, z.line_step)
-                    _add_run(z, strip, k, group, lines, factors, products, sums)
+def pack(source: Source, shift: Floats, rows: Indices, k: int, panel: Floats, at: int) -> None:
+    """Overwrite the panel at `at` with these rows of the strip from column k, as far as Z goes."""
+    if source.column_step == 1 and k + STRIP <= len(shift):
+        for i in range(len(rows)):
+            start, root = rows[i] * source.row_step + k, root_weight(source, rows[i])
+            pack_line(source.values, start, shift, k, root, panel, at + i * STRIP)
+    else:
+        for column in range(k, min(k + STRIP, len(shift) + len(source.extra))):
+            copy_column(source, shift, rows, column, panel, at + column - k, STRIP)
 
 
-@allocating_helper
-def add_tile_product(vectors: Floats, tile: Floats, width: int, upper: bool, out: Floats) -> None:
-    """out[m, k] += Σᵢ vectors[i, m] · tile[i · width + k], perhaps only in the `upper` triangle.
+class _Work(NamedTuple):
+    order: Indices  # a stripe's rows, group after group
+    ends: Indices  # of the groups
+    offsets: Indices  # for `Ahead`: of those rows and RUN more
+    vectors: Floats  # (picked + 2, stripe): the picked columns in that order, √weight, and ones
+    transposed: Floats  # a strip of the whole stripe, if X is stored by columns
+    panel: Floats
+    sums: Floats  # (picked + 2, STRIP), for a last strip that is not full
 
-    `tile` has room for STRIP more values.
-    """
-    (size, count), no_shift = vectors.shape, np.zeros((1, STRIP))
-    order = np.arange(size + 1)
-    for k in range(0, width, STRIP):
-        sums = np.zeros((1, min(k + STRIP, count) if upper else count, STRIP))
-        z = Lines(tile, k, size, width, 1, no_shift, False)
-        add_products(z, 0, STRIP, order, order[-1:], vectors, sums, sums[:, :0], tile)
-        for m in range(sums.shape[1]):
-            line = out[m, k : min(k + STRIP, width)]
-            for i in range(len(line)):
-                line[i] += sums[0, m, i]
+
+class _Piece(NamedTuple):
+    """A stripe of consecutive rows, and some of its columns."""
+
+    top: int
+    height: int
+    start: int
+    stop: int
 
 
 @Kernel
-def project(x: Lines, vectors: Floats, out: Floats, threads: int) -> None:
-    """Overwrite `out` (k, m) with Zᵀ · vectors, where the lines are X's columns; k ≥ STRIP."""
-    step = min(PROJECTED_ROWS, (len(out) // STRIP + threads - 1) // threads * STRIP)
-    for task in prange((len(out) + step - 1) // step):
-        first = signed(task) * step
-        _project(x, first, min(first + step, len(out)), vectors, out)
+def multiply(
+    thread: Thread, source: Source, labels: Array, picked: Indices, tasks: Indices, stripe: int,
+    cross: Floats, totals: Floats,
+) -> None:  # fmt: skip
+    """Add Z[:, picked]ᵀ·Z of each row group to `cross` (parts, groups or 1, picked, D).
+
+    Adds sums and squares to `totals` (parts, groups, 2 or 0, D). A task is a part, and the start
+    and stop of its rows and its columns. Rows are sorted into groups a `stripe` at a time. When
+    every column is picked, only the upper triangle is sure to be filled.
+    """
+    count = len(picked) + 2
+    work = _Work(
+        np.empty(stripe, np.intp), np.empty(totals.shape[1], np.intp),
+        np.empty(stripe + RUN, np.intp),
+        np.empty((count, stripe | CACHE_LINE)),  # an odd number of lines spreads over the cache
+        aligned(stripe * STRIP * (source.row_step == 1)), aligned(RUN * STRIP),
+        np.zeros((count, STRIP)),
+    )  # fmt: skip
+    for task in share(thread, len(tasks)):
+        part, top, bottom = tasks[task, 0], tasks[task, 1], tasks[task, 2]
+        for first in range(top, bottom, stripe):
+            piece = _Piece(first, min(stripe, bottom - first), tasks[task, 3], tasks[task, 4])
+            for layer in range(max(len(labels), 1)):
+                sort_rows(labels, layer, first, first + piece.height, work.order, work.ends)
+                _multiply_piece(source, picked, piece, work, cross[part], totals[part])
 
 
-@allocating_helper
-def _project(x: Lines, first: int, last: int, vectors: Floats, out: Floats) -> None:
-    start = first - (first - last) % STRIP  # a short strip overlaps the one before it
-    sums, buffer = np.zeros((1, out.shape[1], last - start)), aligned(PROJECTED_COLUMNS * STRIP)
-    order, stripes = np.arange(PROJECTED_COLUMNS + 1), -(-x.size // PROJECTED_COLUMNS)
-    for stripe in range(stripes):
-        left = x.size * stripe // stripes
-        size, at = x.size * (stripe + 1) // stripes - left, start * x.step + left * x.line_step
-        z = Lines(x.values, at, size, x.line_step, x.step, x.shifts[0, left:].reshape(1, -1), True)
-        ends = order[size : size + 1]
-        add_products(z, 0, last - start, order, ends, vectors[left:], sums, sums[:, :0], buffer)
-    for i in range(first, last):
-        for m in range(out.shape[1]):
-            out[i, m] = sums[0, m, i - start]
+@inlined
+def _multiply_piece(
+    source: Source, picked: Indices, piece: _Piece, work: _Work, cross: Floats, totals: Floats
+) -> None:
+    """X is read in the order in which it is stored: along runs of rows, or down the strips."""
+    by_rows, (top, height, start, stop) = source.column_step <= source.row_step, piece
+    span, vectors = stop - start if by_rows else STRIP, work.vectors
+    for i in range(height + RUN):
+        row, within = work.order[i] if i < height else top + i, i % CACHE_LINE
+        down = top + i - within + within * source.column_step
+        work.offsets[i] = row * source.row_step if by_rows else down
+    for left in range(start, stop, span):
+        is_whole = left + STRIP <= source.shift.shape[1] and height >= LANES
+        transposes = is_whole and source.row_step == 1 and not by_rows
+        for i in range(0, height * transposes, LANES):
+            i, step = min(i, height - LANES), source.column_step
+            transpose(source.values, top + i + left * step, step, work.transposed, i * STRIP)
+        group, first = 0, 0
+        while first < height:
+            while work.ends[group] == first:
+                group += 1
+            size = work.ends[group] - first
+            size = -(-size // -(-size // RUN))  # runs of equal length
+            rows, at = work.order[first : first + size], 0 if by_rows else first
+            shift, out = source.shift[group % len(source.shift)], cross[group % len(cross)]
+            if left == start:
+                for m in range(len(picked)):
+                    copy_column(source, shift, rows, picked[m], vectors[m], at, 1)
+                for i in range(size):
+                    vectors[-2, at + i], vectors[-1, at + i] = root_weight(source, rows[i]), 1.0
+            for k in range(left, min(left + span, stop), STRIP):
+                for i in range(size * transposes):
+                    line, root = (rows[i] - top) * STRIP, root_weight(source, rows[i])
+                    pack_line(work.transposed, line, shift, k, root, work.panel, i * STRIP)
+                if not transposes:
+                    pack(source, shift, rows, k, work.panel, 0)
+                _multiply_panel(source, piece, work, first, size, at, k, out, totals[group])
+            first += size
+
+
+@inlined
+def _multiply_panel(
+    source: Source, piece: _Piece, work: _Work, first: int, size: int, at: int, k: int, out: Floats,
+    totals: Floats,
+) -> None:  # fmt: skip
+    count = min(len(out), k + STRIP) if len(out) == out.shape[1] else len(out)
+    # A later strip is fetched meanwhile. After the last one come the next rows.
+    if source.column_step <= source.row_step:
+        later, gap = k + min(AHEAD, piece.stop - piece.start), CACHE_LINE
+        if later >= piece.stop:
+            later, first = later - piece.stop + piece.start, first + size
+    else:
+        later, gap = (k + STRIP) * source.column_step, CACHE_LINE * source.column_step
+        if k + STRIP >= piece.stop:
+            later = piece.start * source.column_step + piece.height
+    done, pace = 0, (1 << FRACTION) // max(count_products(count) + len(totals), 1)
+    for stage in range(1 + len(totals)):  # the products, the sums and the squares
+        for i in range(size * STRIP if stage == 2 else 0):
+            work.panel[unsigned(i)] *= work.panel[unsigned(i)]
+        vectors = work.vectors[len(out) + stage - 1 if stage else 0 :]
+        to = totals[stage - 1 : stage] if stage else out[:count]
+        position = (first << FRACTION) + done * size * pace
+        ahead = Ahead(source.values, later, gap, work.offsets, position, pace)
+        is_full, done = k + STRIP <= to.shape[1], done + count_products(len(to))
+        add_products(
+            work.panel, size, vectors, at, len(to), to if is_full else work.sums, k * is_full, ahead
+        )
+        for m in range(0 if is_full else len(to)):
+            for j in range(to.shape[1] - k):
+                to[m, k + j] += work.sums[m, j]
+                work.sums[m, j] = 0.0

@@ -1,7 +1,7 @@
 """How many threads a fit may use, and who gets them.
 
 numba owns the threads. BLAS runs single-threaded meanwhile, because its idle threads spin and
-starve a `prange` loop that follows. Every setting is put back afterwards.
+starve a kernel that follows. Every setting is put back afterwards.
 """
 
 import multiprocessing
@@ -18,6 +18,8 @@ from typing import Any, NamedTuple, TypeVar
 import joblib
 import numba
 from threadpoolctl import LibController, ThreadpoolController
+
+from fastdimred._kernels.team import compiled_team
 
 # The size of a matrix from which LAPACK's own threads gain more than their spinning then costs.
 THREADED_LAPACK = 1000
@@ -152,19 +154,19 @@ def lapack_threads(size: int) -> Iterator[None]:
         yield
 
 
-def launch(parallel: Callable[..., Any], serial: Callable[..., Any], *arguments: Any) -> Any:
-    """Call the parallel form of a kernel on the threads allowed, or else its serial form."""
+def launch(kernel: Callable[..., None], arguments: tuple[Any, ...]) -> None:
+    """Call a kernel's entry with the team of the threads allowed, or else on this thread alone."""
     count, lock = thread_count(), _process.launch
     # The workqueue layer aborts when two Python threads launch at once.
     if count == 1 or not lock.acquire(blocking=False):
-        return serial(*arguments)
+        return kernel(0, 1, *arguments)
     try:
-        previous = numba.get_num_threads()
+        previous, team = numba.get_num_threads(), compiled_team().address
         if previous == count:
-            return parallel(*arguments)
+            return kernel(team, count, *arguments)
         numba.set_num_threads(count)
         try:
-            return parallel(*arguments)
+            return kernel(team, count, *arguments)
         finally:
             numba.set_num_threads(previous)
     finally:

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from fastdimred._kernels.jit import Kernel, allocating_helper, prange, reduction
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, reduction, share
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import HeldOut
 from fastdimred._tolerances import RANK_TIE
@@ -105,18 +105,22 @@ def _weight_correct(labels: Array, truth: Array, weights: Floats) -> float:
 
 
 @Kernel
-def _correct(labels: Array, truth: Array, weights: Floats, bounds: Indices, out: Floats) -> None:
+def _correct(
+    thread: Thread, labels: Array, truth: Array, weights: Floats, bounds: Indices, out: Floats
+) -> None:
     """Overwrite `out` (m, folds) with Σ weight · [label = truth], for `labels` (m, rows)."""
-    for move in prange(len(labels)):
+    for move in share(thread, len(labels)):
         for fold in range(len(bounds) - 1):
             rows = slice(bounds[fold], bounds[fold + 1])
             out[move, fold] = _weight_correct(labels[move, rows], truth[rows], weights[rows])
 
 
 @Kernel
-def _count(labels: Array, truth: Array, weights: Floats, bounds: Indices, out: Floats) -> None:
+def _count(
+    thread: Thread, labels: Array, truth: Array, weights: Floats, bounds: Indices, out: Floats
+) -> None:
     """Add each row's weight to out[label = truth, move, fold, label], for `labels` (m, rows)."""
-    for move in prange(len(labels)):
+    for move in share(thread, len(labels)):
         for fold in range(len(bounds) - 1):
             for i in range(bounds[fold], bounds[fold + 1]):
                 label = labels[move, i]
@@ -125,13 +129,19 @@ def _count(labels: Array, truth: Array, weights: Floats, bounds: Indices, out: F
 
 @Kernel
 def _likelihood(
-    scores: Floats, truth: Array, weights: Floats, bounds: Indices, least: float, out: Floats
+    thread: Thread,
+    scores: Floats,
+    truth: Array,
+    weights: Floats,
+    bounds: Indices,
+    least: float,
+    out: Floats,
 ) -> None:
     """Overwrite `out` (m, folds) with Σ weight · max(log softmax(scores)[truth], least).
 
     `scores` is (m, classes, rows). A class with a score of −∞ counts as LOG_EPS.
     """
-    for move in prange(len(scores)):
+    for move in share(thread, len(scores)):
         for fold in range(len(bounds) - 1):
             total = 0.0
             for i in range(bounds[fold], bounds[fold + 1]):
@@ -148,13 +158,19 @@ def _likelihood(
 
 @Kernel
 def _areas(
-    scores: Floats, truth: Array, weights: Floats, bounds: Indices, tie: Floats, out: Floats
+    thread: Thread,
+    scores: Floats,
+    truth: Array,
+    weights: Floats,
+    bounds: Indices,
+    tie: Floats,
+    out: Floats,
 ) -> None:
     """Overwrite `out` (m, folds) with the chance that a positive row outscores a negative one.
 
     `scores` is (m, 2, rows). Two rows within the move's `tie` of each other count half.
     """
-    for move in prange(len(scores)):
+    for move in share(thread, len(scores)):
         for fold in range(len(bounds) - 1):
             rows = slice(bounds[fold], bounds[fold + 1])
             out[move, fold] = _area(scores[move, :, rows], truth[rows], weights[rows], tie[move])

@@ -5,7 +5,7 @@ As in scikit-learn, each target is scored alone, and the targets count equally.
 
 import numpy as np
 
-from fastdimred._kernels.jit import Kernel, prange, reduction
+from fastdimred._kernels.jit import Kernel, Thread, reduction, share
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import HeldOut
 from fastdimred._types import Floats, Indices
@@ -94,10 +94,10 @@ def _weighted_error(residuals: Floats, weights: Floats, squared: bool) -> float:
 
 @Kernel
 def _errors(
-    residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats
+    thread: Thread, residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats
 ) -> None:
     """Overwrite `out` (folds, targets, m) with Σ w·e² or Σ w·|e|, for e (m, targets, rows)."""
-    for move in prange(len(residuals)):
+    for move in share(thread, len(residuals)):
         for target in range(residuals.shape[1]):
             for fold in range(len(bounds) - 1):
                 start, stop = bounds[fold], bounds[fold + 1]

@@ -17,4 +17,7 @@ def make_plan(search: Search, space: Space, problem: Problem, n_jobs: int | None
         tuples, shrinks = search.step > 1, search.direction != "forward"
     else:  # branch and bound scores no tuples
         tuples, shrinks = problem.criterion.needs is not Needs.TRAINING_RSS, False
-    return Plan(space.feature_groups, start, added, tuples and units > 1, shrinks, n_jobs)
+    only_adds = isinstance(search, Sequential) and search.is_plain_forward and space.widest == 1
+    return Plan(
+        space.feature_groups, start, added, tuples and units > 1, shrinks, n_jobs, only_adds
+    )

@@ -64,6 +64,12 @@ class SearchState:
 
     def best(self, adding: bool, size: int = 1) -> Candidate | None:
         """The best way to add or remove `size` units, if there is one."""
+        if size == self.space.widest == 1:
+            candidates = self._movable & (self.chosen != adding)
+            leader = self.engine.leader(candidates, adding)
+            if leader and leader.runner_up < leader.score - self.rounding(leader.score):
+                self._progress.advance(int(np.count_nonzero(candidates)))
+                return Candidate(np.array([leader.column]), leader.score)
         return next(iter(self.rank(adding, size, 1)), None)
 
     def rank(self, adding: bool, size: int, count: int) -> list[Candidate]:

@@ -19,7 +19,6 @@ from fastdimred._data.rows import RowGroups
 from fastdimred._data.storage import dense, dense_products
 from fastdimred._data.storage.kinds import wrap
 from fastdimred._data.storage.stacked import Stacked
-from fastdimred._kernels import strips, tiles
 
 KINDS = {
     "rows": np.ascontiguousarray,
@@ -32,7 +31,9 @@ KINDS = {
 }
 # Each pair of widths lies across a threshold.
 WIDTHS = [
-    w + step for w in (dense_products.BYTE_LEAST_WIDTH, tiles.NARROW[1] + 1) for step in (-1, 0)
+    w + step
+    for w in (dense_products.BYTE_LEAST_WIDTH, dense_products.NARROW[1] + 1)
+    for step in (-1, 0)
 ]
 
 
@@ -49,7 +50,7 @@ def test_a_pass_over_any_two_blocks(upper, lower):
         X, n = whole_numbers(rng, sum(heights), d), sum(heights)
         stacked = Stacked(wrap(KINDS[upper](X[: heights[0]])), wrap(KINDS[lower](X[heights[0] :])))
         labels, shift = rng.integers(3, size=n), 1.0 * (np.arange(d) < 2)
-        for count in None, 0, strips.MOST_VECTORS, strips.MOST_VECTORS + 1:
+        for count in None, 0, 1, 14, 65:
             totals, pooled, plain = rng.random(3) < 0.5
             weights = None if plain else rng.integers(0, 3, n) * 1.0
             extra = rng.normal(size=(0 if plain else 2, n))

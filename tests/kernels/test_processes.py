@@ -68,11 +68,12 @@ from fastdimred._kernels import threads
 def threads_used():
     '''The most threads that a kernel, or a share of NumPy's work, ran on.'''
     used, launch, pool = [1], threads.launch, threads.ThreadPoolExecutor
-    def spy(parallel, serial, *arguments):
-        def counted(*arguments):
-            used.append(numba.get_num_threads())
-            return parallel(*arguments)
-        return launch(counted, serial, *arguments)
+    def spy(kernel, arguments):
+        def counted(team, count, *arguments):
+            used.append(count)
+            assert count == 1 or count == numba.get_num_threads()
+            return kernel(team, count, *arguments)
+        return launch(counted, arguments)
     fastdimred._kernels.jit.launch = spy
     threads.ThreadPoolExecutor = lambda count: used.append(count + 1) or pool(count)
     fit(), fastdimred.PCA(2).fit(X[:100]).transform(X)

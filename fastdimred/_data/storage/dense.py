@@ -9,13 +9,13 @@ from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Block, Products, Request
 from fastdimred._data.storage import dense_products, portable
 from fastdimred._data.storage.host import HostBlock
+from fastdimred._kernels.source import is_readable
 from fastdimred._kernels.threads import in_threads, thread_count
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
 CACHED_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
 ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
-UNCOPIED_VALUES = 2**28  # of a block that is multiplied in place, between Ctrl-C's turns
 LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
 
 
@@ -60,12 +60,6 @@ class Dense(HostBlock):
     def times(self, shift: Floats, right: Floats) -> Floats:
         return self._as_float(shift) @ right
 
-    def for_product(self, width: int) -> "Dense":
-        suits = self.values.size > SMALL_VALUES and dense_products.suits_projection(
-            self.values, width
-        )
-        return _Uncopied(self.values, width) if suits else self
-
     def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
         centred = self._as_float(shift)
         forth = right.T @ centred.T  # BLAS packs X faster this way round
@@ -93,27 +87,8 @@ class Dense(HostBlock):
         )
 
     def products(self, request: Request) -> Products:
-        if self.values.size <= SMALL_VALUES or not dense_products.is_readable(self.values):
+        if self.values.size <= SMALL_VALUES or not is_readable(self.values):
             return portable.products(self, request, 16 * CACHED_VALUES)
         if dense_products.suits_bytes(self.values, request):
             return dense_products.byte_products(self.values, request)
         return dense_products.products(self.values, request)
-
-
-class _Uncopied(Dense):
-    """Multiplied in place, so that only the product's `width` limits the size of a block."""
-
-    def __init__(self, values: Array, width: int = 1) -> None:
-        super().__init__(values)
-        self._width = width
-
-    def _block_rows(self) -> int:
-        return min(CACHED_VALUES // self._width, max(UNCOPIED_VALUES // self.shape[1], LEAST_BLOCK))
-
-    def faults(self) -> Array:
-        return Dense(self.values).faults()
-
-    def times(self, shift: Floats, right: Floats) -> Floats:
-        if not dense_products.suits_projection(self.values, right.shape[1]):  # the last few rows
-            return super().times(shift, right)
-        return dense_products.project(self.values, shift, right)

@@ -10,8 +10,10 @@ from fastdimred._data.matrix import Matrix, Request, check_squares
 from fastdimred._data.summaries.factors import group_factors
 from fastdimred._types import Floats, Indices
 
-# In columns of the whole scatter: what reading X costs, and what the calls of a few passes cost.
-READ_COST, CALL_COST = 36, 128
+# The whole scatter is cheaper than fetching for k steps up to 6k + 24 columns, as measured on real
+# and simulated data; and up to 128, where the calls themselves cost most.
+WHOLE_A_STEP, WHOLE_AT_FIRST, CALL_COST = 6, 24, 128
+MOST_MISSES = 3  # passes in a row whose guesses all failed, after which guesses are not fetched
 CACHE_VALUES = 2**25  # beyond these 256 MB, old rows make way for new ones
 PASS_COPIES = 3  # of its result that a pass may hold, while it adds up the parts
 
@@ -25,7 +27,8 @@ class RowCache:
         self._compute, self._row_size = compute, 8 * count * width
         self._batch = batch
         self._chunks: dict[int, Floats] = {}
-        self._stored = 0
+        self._stored = self._misses = 0
+        self._guesses = np.zeros(width, bool)  # of the last pass, whether they were fetched or not
         self._chunk = np.full(width, -1)
         self._slot = np.zeros(width, np.intp)
         self.whole: Floats | None = None
@@ -57,6 +60,8 @@ class RowCache:
 
         A miss also fetches the rows with the greatest `priority`: they may be wanted next.
         """
+        if self.whole is None:
+            self._misses *= not self._guesses[columns[0]]
         if self.whole is None and self._chunk[columns[0]] < 0:
             self._fetch(columns[self._chunk[columns] < 0], priority())
         if self.whole is not None:
@@ -73,6 +78,11 @@ class RowCache:
         count = min(max(self._batch, len(wanted)), len(held) - held.sum())
         priority[held], priority[wanted] = -np.inf, np.inf
         columns = np.sort(np.argpartition(-priority, count - 1)[:count])
+        self._guesses[:], self._misses = False, self._misses + 1
+        self._guesses[columns] = True
+        self._guesses[wanted] = False
+        if self._misses > MOST_MISSES:
+            columns, count = np.sort(wanted), len(wanted)
         while self._chunks and (
             sum(rows.size for rows in self._chunks.values()) > CACHE_VALUES
             or memory.for_caches() < PASS_COPIES * count * self._row_size
@@ -92,8 +102,8 @@ class CrossProducts:
         (n, d), n_groups = matrix.shape, request.groups.size
         width = d + len(request.extra)
         batch = matrix.fetch_size(expected_columns)
-        passes = 0.5 + 1.5 * expected_columns / batch
-        cheap = width <= max(passes * (1.3 * batch + READ_COST), CALL_COST * matrix.dense)
+        cheap = WHOLE_A_STEP * expected_columns + WHOLE_AT_FIRST
+        cheap = width <= max(cheap if matrix.dense else cheap / 2, CALL_COST * matrix.dense)
         room = min(max(n * width / 4, 2**17), memory.for_caches() / 8 / PASS_COPIES)
         whole = whole or (cheap and n_groups * width**2 <= room)
         picked = None if whole else np.arange(d, width)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._data.matrix import Block, Matrix, Products, Request, check_squares
+from fastdimred._data.matrix import Block, Matrix, Request, check_squares
 from fastdimred._data.rows import RowGroups, Split, group_rows
 from fastdimred._tolerances import POOR_SHIFT
 from fastdimred._types import Floats, Indices
@@ -101,24 +101,33 @@ def column_moments(
 ) -> tuple[Floats, Floats]:
     """The means of X − shift, and the variances, in each set of rows. Both are (sets, d)."""
     memory.require(8 * 6 * len(row_sets) * X.shape[1])
-    groups, mix = group_rows([Split(rows, rows[:0]) for rows in row_sets], X.shape[0], weights)
-    totals, weight = X.totals(groups, shift[None]), mix[:, 0] @ groups.totals(X.shape[0])[:, None]
-    return mix[:, 0] @ totals.sums / weight, variances(X, groups, mix[:, 0], totals, shift)
+    groups, mix = _group(X, row_sets, weights)
+    _, sums, squares = X.totals(groups, shift[None])
+    totals = [mix[:, 0] @ each for each in (groups.totals(X.shape[0])[:, None], sums, squares)]
+    return totals[1] / totals[0], variances(X, row_sets, weights, shift, *totals)
 
 
-def variances(X: Matrix, groups: RowGroups, mix: Floats, totals: Products, shift: Floats) -> Floats:
-    """(splits, d): the variances in each `mix` (splits, groups) of the row groups.
+def _group(
+    X: Matrix, row_sets: Sequence[Indices], weights: Floats | None
+) -> tuple[RowGroups, Floats]:
+    return group_rows([Split(rows, rows[:0]) for rows in row_sets], X.shape[0], weights)
 
-    `totals` are of X − shift. A spread within the rounding of its mean is 0, as in StandardScaler.
+
+def variances(
+    X: Matrix, row_sets: Sequence[Indices], weights: Floats | None, shift: Floats, weight: Floats,
+    sums: Floats, squares: Floats,
+) -> Floats:  # fmt: skip
+    """(sets, d), from each set's total weight, and the sums and squares of X − shift.
+
+    A spread within the rounding of its mean is 0, as in StandardScaler.
     """
-    d, weight = X.shape[1], mix @ groups.totals(X.shape[0])[:, None]
-    sums, squares = mix @ totals.sums[:, :d], mix @ totals.squares[:, :d]
     centred = squares - sums * (sums / weight)
     if len(poor := np.flatnonzero((squares > POOR_SHIFT * centred).any(axis=0))):
+        groups, mix = _group(X, row_sets, weights)
         own = moments(X.take(poor), groups, scatter=False)  # each group about its own mean
-        for split, counts in enumerate(mix):
-            weights = counts * own.weights
-            between = weights @ own.deviations(weights / weights.sum()) ** 2
+        for split, counts in enumerate(mix[:, 0]):
+            shares = counts * own.weights
+            between = shares @ own.deviations(shares / shares.sum()) ** 2
             centred[split, poor] = counts @ own.squares + between
     centred /= weight
     rounding = np.finfo(float).eps * min(weight.max(), X.shape[0]) * (sums / weight + shift)

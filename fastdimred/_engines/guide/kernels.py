@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._kernels.blas import add_product, dot
-from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange, signed
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share
 from fastdimred._scoring.losses import HeldOutRows, add_losses
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats, Indices
@@ -70,15 +70,15 @@ def choose(runs: Runs, active: Indices, tile: int, chosen: Indices) -> None:
 
 @Kernel
 def extend(
-    splits: Splits, runs: Runs, subsets: Subsets, rows: HeldOutRows, values: Floats, slots: Indices,
-    active: Indices, k: int, directions: Floats, losses: Floats,
+    thread: Thread, splits: Splits, runs: Runs, subsets: Subsets, rows: HeldOutRows, values: Floats,
+    slots: Indices, active: Indices, k: int, directions: Floats, losses: Floats,
 ) -> None:  # fmt: skip
     """Add column order[run, k] to each active run.
 
     Column j of X, less its shift, is values[slots[j]]. Overwrites `directions` (active, n) with
     weight · q, and adds to `losses` (active, bins + 3).
     """
-    for at in prange(len(active)):
+    for at in share(thread, len(active)):
         _extend(splits, runs, subsets, values, slots, active[at], k, directions[at], rows)
         _validate(splits, runs, subsets, rows, active[at], k + 1, losses[at])
 
@@ -150,14 +150,20 @@ def _validate(
 
 @Kernel
 def update(
-    runs: Runs, active: Indices, values: Floats, directions: Floats, known: Floats, tile: int
+    thread: Thread,
+    runs: Runs,
+    active: Indices,
+    values: Floats,
+    directions: Floats,
+    known: Floats,
+    tile: int,
 ) -> None:
     """Overwrite the active runs' pivots, products and gains.
 
     p is `known` (active, d); or, if that is empty, `values` (d, n) · `directions` (active, n).
     """
-    for number in prange(runs.tile_gains.shape[1]):
-        _update_tile(runs, active, values, directions, known, tile, signed(number))
+    for number in share(thread, runs.tile_gains.shape[1]):
+        _update_tile(runs, active, values, directions, known, tile, number)
 
 
 @allocating_helper
@@ -170,7 +176,7 @@ def _update_tile(
     found, gains = np.zeros((len(active) * (not len(known)), width)), np.empty(width)
     if len(found):
         a, b, c = values[start:].ctypes.data, directions.ctypes.data, found.ctypes.data
-        add_product(width, len(active), n, signed(a), n, signed(b), n, signed(c), width, True)
+        add_product(width, len(active), n, np.intp(a), n, np.intp(b), n, np.intp(c), width, True)
     bits = gains.view(np.int64)  # they order as the gains do, and their maximum vectorises
     for at, run in enumerate(active):
         p = found[at] if len(found) else known[at, start : start + width]

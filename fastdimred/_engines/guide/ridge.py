@@ -69,13 +69,12 @@ class LinearGuide(Guide):
         target = problems[0].target
         targets, count = self._targets(target), len(self.strengths)
         system = LinearSystem(np.ones((1, targets.shape[1])), targets, np.multiply)
-        posed = [p._replace(criterion=Explained()) for p in problems for _ in range(count)]
-        prepared, makers = iter(system.prepare(posed, plan)), []
-        for problem in problems:
+        posed = [problem._replace(criterion=Explained()) for problem in problems]
+        makers: list[EngineMaker] = []
+        for problem, factorise in system.prepare(posed, plan, copies=count):
             scales = self._scales(targets, target, problem.validation.splits[0].train)
-            for strength in self.strengths:
-                makers.append(partial(GuideEngine, *next(prepared), strength, scales))
-        return list(makers)
+            makers += [partial(GuideEngine, problem, factorise, a, scales) for a in self.strengths]
+        return makers
 
     def forward(
         self, problem: Problem, losses: RowLosses, start: Indices, excluded: Mask, most: int,
@@ -99,11 +98,15 @@ class GuideEngine(ErrorEngine):
     ) -> None:
         super().__init__(problem, factorise(strength))
         self._scales, self._mean = scales, self.rule().level
+        self.weights, self.floors = scales[None], np.full((1, len(scales)), -np.inf)
         self._total = scales @ self.factorisation.tableau.errors()[0, :, 0]
 
     def from_outcomes(self, tableau: Tableau, outcomes: Outcomes, n_leaving: int) -> Floats:
         with np.errstate(all="ignore"):  # `try_columns` also tries columns that are no candidates
             return self._total - self._scales @ outcomes.errors[0]
+
+    def from_losses(self, losses: Floats, adding: bool) -> Floats:
+        return self._total - losses
 
     def fold_scores(self) -> Floats:
         return self._total - self._scales @ self.factorisation.tableau.errors()[0]

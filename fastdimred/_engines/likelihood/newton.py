@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share
 from fastdimred._tolerances import LEAST_LOGIT, NEGLIGIBLE, NEWTON_TOLERANCE
 from fastdimred._types import Floats, Indices
 
@@ -245,14 +245,14 @@ def _refit(fit: Fit, move: Indices, size: float, out: Floats) -> Floats:
 
 @Kernel
 def try_moves(
-    fit: Fit, moves: Indices, sizes: Floats, coefficients: Floats, logits: Floats
+    thread: Thread, fit: Fit, moves: Indices, sizes: Floats, coefficients: Floats, logits: Floats
 ) -> None:
     """Minimise the objective after each of `moves` (m, w), whose columns leave if they are in.
 
     Overwrites `logits` (m, L, held-out rows), and the start of each row of `coefficients`.
     `sizes` are about how large each move's logits will be, at most 1.
     """
-    for move in prange(len(moves)):
+    for move in share(thread, len(moves)):
         found = _refit(fit, moves[move], sizes[move], logits[move])
         for i in range(len(found)):
             coefficients[move, i] = found[i]

@@ -16,7 +16,7 @@ import numpy as np
 from fastdimred._data import memory
 from fastdimred._engines.protocol import SubsetRequest
 from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import Kernel, allocating_helper, helper, prange, unsigned
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share, unsigned
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._tolerances import BOUND_MARGIN, NO_VARIANCE, SCORE_TIE
 from fastdimred._types import Array, Floats, Indices
@@ -103,14 +103,20 @@ def search(tree: Tree, request: SubsetRequest) -> dict[int, list[Indices]]:
 
 @Kernel
 def explore(
-    tree: Tree, tasks: Indices, budget: int, best: Best, stacks: Indices, visited: Indices
+    thread: Thread,
+    tree: Tree,
+    tasks: Indices,
+    budget: int,
+    best: Best,
+    stacks: Indices,
+    visited: Indices,
 ) -> None:
     """Search the subtrees of `tasks` (tasks, 3 + units) depth first, for `budget` nodes each.
 
     Overwrites `best`, `visited` (tasks,) with the nodes seen, and `stacks` (tasks, depth, …) with
     the nodes that are left.
     """
-    for task in prange(len(tasks)):
+    for task in share(thread, len(tasks)):
         visited[task] = _explore(
             tree, tasks[task], budget, best.values[task], best.members[task], stacks[task]
         )

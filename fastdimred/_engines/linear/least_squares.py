@@ -18,13 +18,21 @@ from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.predicting import REGRESSOR
-from fastdimred._engines.protocol import EngineMaker, Model, Moves, Plan, Problem, SubsetRequest
+from fastdimred._engines.protocol import (
+    EngineMaker,
+    Leader,
+    Model,
+    Moves,
+    Plan,
+    Problem,
+    SubsetRequest,
+)
 from fastdimred._scoring.criteria import RSS, Regression
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.losses import LinearRule
 from fastdimred._scoring.validation import HeldOut, LeaveOneOut
 from fastdimred._tolerances import TINY
-from fastdimred._types import Floats, Indices
+from fastdimred._types import Floats, Indices, Mask
 
 _SHARED: dict[str, t.Test] = {"copy_X": t.is_flag, "fit_intercept": t.is_flag, "positive": t.is_off}
 _RIDGE = _SHARED | {
@@ -111,6 +119,21 @@ class ErrorEngine(SweepEngine):
     """Scores from sums of squared errors, which are the targets' diagonal entries."""
 
     name = ResidualEngine.name
+    # If the score falls as the loss Σ weight · max(error, floor) grows; both (splits, targets).
+    weights: Floats | None = None
+    floors: Floats
+
+    def from_losses(self, losses: Floats, adding: bool) -> Floats:
+        """The scores of moves of one column that has an effect."""
+        raise NotImplementedError
+
+    def leader(self, candidates: Mask, adding: bool) -> Leader | None:
+        if self.weights is None or (self.factorisation.has_aliases and not adding):
+            return None
+        found = self.factorisation.tableau.least_losses(
+            self.weights, self.floors, candidates, adding
+        )
+        return found and Leader(found[0], *self.from_losses(found[1], adding).tolist())
 
     def from_outcomes(self, tableau: Tableau, outcomes: Outcomes, n_leaving: int) -> Floats:
         raise NotImplementedError
@@ -151,6 +174,12 @@ class SquaredErrorEngine(ErrorEngine):
     def __init__(self, problem: Problem, factorise: Factorise) -> None:
         super().__init__(problem, factorise())
         self.metric = problem.scorer.metric(HeldOut(problem.validation, problem.target))
+        if self.metric.is_linear:
+            self.floors = self.metric.floor[..., 0]
+            self.weights = self.metric.scale[..., 0] / self.floors.size
+
+    def from_losses(self, losses: Floats, adding: bool) -> Floats:
+        return self.metric.perfect - losses
 
     def from_outcomes(self, tableau: Tableau, outcomes: Outcomes, n_leaving: int) -> Floats:
         return self.metric.mean_from_errors(outcomes.errors)
@@ -176,6 +205,12 @@ class CriterionEngine(ErrorEngine):
             freedom = n - intercept - full.tableau.rank()
             variance = np.maximum(full.tableau.errors()[0], exact) / freedom
         self._criterion, self._fit = criterion, Regression(n, d, intercept, exact, total, variance)
+        if len(exact) == 1:
+            self.weights, self.floors = np.ones((1, 1)), exact
+
+    def from_losses(self, losses: Floats, adding: bool) -> Floats:
+        rank = self.factorisation.tableau.rank() + (1 if adding else -1)
+        return self._scores(losses[None], np.array([rank]))
 
     def _scores(self, rss: Floats, rank: Indices) -> Floats:
         rss = np.maximum(rss, self._fit.exact_rss)

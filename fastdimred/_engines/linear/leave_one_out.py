@@ -8,7 +8,7 @@ import numpy as np
 from fastdimred._engines.linear.sweep.kernels import CHUNK
 from fastdimred._engines.linear.sweep.predictions import Updates, eliminate
 from fastdimred._engines.protocol import NO_COLUMNS, Problem
-from fastdimred._kernels.jit import Kernel, helper, prange, signed, unsigned
+from fastdimred._kernels.jit import Kernel, Thread, helper, share, unsigned
 from fastdimred._scoring.validation import LeaveOneOut, Validation
 from fastdimred._tolerances import LEVERAGE_MARGIN
 from fastdimred._types import Floats, Indices
@@ -64,15 +64,15 @@ def _leverage_after(
 
 @Kernel
 def leave_out_residuals(
-    updates: Updates, leverage: Floats, weights: Floats, residuals: Floats
+    thread: Thread, updates: Updates, leverage: Floats, weights: Floats, residuals: Floats
 ) -> None:
     """Overwrite `residuals` e (m, targets, rows) with e / (1 − leverage), or NaN if that is 1."""
     count, width = updates.columns.shape
-    for move in prange(count):
+    for move in share(thread, count):
         work = np.empty((width + 1, CHUNK))
         for start in range(0, len(leverage), CHUNK):
             h = work[-1, : len(leverage) - start]
-            _leverage_after(updates, signed(move), start, leverage, weights, work, h)
+            _leverage_after(updates, move, start, leverage, weights, work, h)
             for target in range(residuals.shape[1]):
                 line = residuals[move, target, start:]
                 for i in range(len(h)):
@@ -92,7 +92,12 @@ class ClassRows(NamedTuple):
 
 @Kernel
 def leave_out_classes(
-    updates: Updates, leverage: Floats, rows: ClassRows, gaps: Floats, scores: Floats
+    thread: Thread,
+    updates: Updates,
+    leverage: Floats,
+    rows: ClassRows,
+    gaps: Floats,
+    scores: Floats,
 ) -> None:
     """Overwrite `scores` (m, classes, rows), the indicators' residuals, with held-out scores.
 
@@ -104,12 +109,12 @@ def leave_out_classes(
     Where 1 − h is below rows.margin, the scores are NaN.
     """
     count, width = updates.columns.shape
-    for move in prange(count):
+    for move in share(thread, count):
         work, moved = np.empty((width + 4, CHUNK)), np.empty(gaps.shape)
         _move_gaps(gaps, updates.slopes[move, 0], updates.inverses[move, 0], moved)
         for start in range(0, len(leverage), CHUNK):
             h = work[-1, : len(leverage) - start]
-            _leverage_after(updates, signed(move), start, leverage, rows.weights, work, h)
+            _leverage_after(updates, move, start, leverage, rows.weights, work, h)
             _class_scores(rows, start, h, moved, work, scores[move])
 
 

@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from fastdimred._engines import translation as t
 from fastdimred._engines.moments.engine import MomentsModel, SplitMoments
 from fastdimred._engines.protocol import Model, Problem
-from fastdimred._kernels.jit import Kernel, helper, prange, signed
+from fastdimred._kernels.jit import Kernel, Thread, helper, share
 from fastdimred._scoring.criterion import Needs
 from fastdimred._types import Floats, Indices
 
@@ -45,16 +45,21 @@ class NaiveBayes(MomentsModel):
 
 @Kernel
 def _class_scores(
-    moments: SplitMoments, log_priors: Floats, smoothing: float, subsets: Indices, out: Floats
+    thread: Thread,
+    moments: SplitMoments,
+    log_priors: Floats,
+    smoothing: float,
+    subsets: Indices,
+    out: Floats,
 ) -> None:
     """Overwrite `out` (m, classes, rows) with log prior − ½ Σⱼ [log vⱼ + (xⱼ − μⱼ)² / vⱼ].
 
     j runs over each of `subsets` (m, k). A class's variance vⱼ is raised by `smoothing` times the
     subset's largest variance, both in the units that the estimator sees after any scaler.
     """
-    for move in prange(len(subsets)):
+    for move in share(thread, len(subsets)):
         for s in range(len(log_priors)):
-            _score_split(moments, s, log_priors[s], smoothing, subsets[signed(move)], out[move])
+            _score_split(moments, s, log_priors[s], smoothing, subsets[move], out[move])
 
 
 @helper

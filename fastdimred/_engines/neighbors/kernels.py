@@ -10,11 +10,11 @@ import numpy as np
 
 from fastdimred._kernels.jit import (
     Kernel,
+    Thread,
     allocating_helper,
     helper,
     inlined,
-    prange,
-    signed,
+    share,
     unsigned,
 )
 from fastdimred._kernels.simd import aligned
@@ -40,14 +40,16 @@ class Queries(NamedTuple):
 
 
 @Kernel
-def distances(values: Floats, scales: Floats, queries: Queries, out: Floats) -> None:
+def distances(
+    thread: Thread, values: Floats, scales: Floats, queries: Queries, out: Floats
+) -> None:
     """Overwrite `out` (rows, train) with Σ scale · (x − x′)² over `values` (columns, n)."""
     train, rows = queries.train, queries.rows
     gathered = np.empty((len(values), len(train)))
     for column in range(len(values)):
         for t in range(len(train)):
             gathered[column, t] = values[column, train[t]]
-    for i in prange(len(rows)):
+    for i in share(thread, len(rows)):
         line = out[i]
         for t in range(len(train)):
             line[t] = np.inf if queries.skips_self and train[t] == rows[i] else 0.0
@@ -58,12 +60,12 @@ def distances(values: Floats, scales: Floats, queries: Queries, out: Floats) -> 
 
 
 @Kernel
-def sort_roughly(base: Floats, order: Indices, slack: Indices) -> None:
+def sort_roughly(thread: Thread, base: Floats, order: Indices, slack: Indices) -> None:
     """Overwrite `order` (rows, train) with each row's counting sort by the bits of its distances.
 
     The bits of a distance exceed those of no later one by more than the row's `slack`.
     """
-    for i in prange(len(base)):
+    for i in share(thread, len(base)):
         slack[i] = _sort_row(base[i].view(np.int64), order[i], np.zeros(BUCKETS + 3, np.intp))
 
 
@@ -132,6 +134,7 @@ def _vote(queries: Queries, keys: Floats, mask: int, out: Floats, i: int) -> Non
 
 @Kernel
 def add_columns(
+    thread: Thread,
     base: Floats,
     order: Indices,
     slack: Indices,
@@ -146,8 +149,8 @@ def add_columns(
     (m / BUNDLE, n, w, BUNDLE) and `scales` (m / BUNDLE, w, BUNDLE) are those of the moves' columns.
     """
     chunks = (len(base) + TASK_ROWS - 1) // TASK_ROWS
-    for task in prange(len(values) * chunks):
-        bundle, chunk = divmod(signed(task), chunks)
+    for task in share(thread, len(values) * chunks):
+        bundle, chunk = divmod(task, chunks)
         scratch = aligned(((queries.k + DEPTH - 1) // DEPTH * DEPTH + 1) * BUNDLE)
         added, weights = values[bundle], scales[bundle]
         for i in range(chunk * TASK_ROWS, min((chunk + 1) * TASK_ROWS, len(base))):
@@ -220,7 +223,13 @@ def _scan(
 
 @Kernel
 def remove_columns(
-    base: Floats, values: Floats, scales: Floats, moves: Array, queries: Queries, out: Floats
+    thread: Thread,
+    base: Floats,
+    values: Floats,
+    scales: Floats,
+    moves: Array,
+    queries: Queries,
+    out: Floats,
 ) -> None:
     """Overwrite `out` (m, outputs, rows) with the votes after each move removes its columns.
 
@@ -228,8 +237,8 @@ def remove_columns(
     subtracts scale · (x − x′)² for its columns.
     """
     chunks = (len(base) + RESCAN_ROWS - 1) // RESCAN_ROWS
-    for task in prange(len(moves) * chunks):
-        move, chunk = divmod(signed(task), chunks)
+    for task in share(thread, len(moves) * chunks):
+        move, chunk = divmod(task, chunks)
         _rescan(base, chunk * RESCAN_ROWS, values, scales, moves[move], queries, out[move])
 
 

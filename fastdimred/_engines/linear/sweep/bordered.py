@@ -21,19 +21,17 @@ from fastdimred._engines.linear.sweep.kernels import (
     State,
     U,
     begin_sweep,
-    finish_logging,
     h_entry,
     sweep_row,
-    sweep_state,
 )
-from fastdimred._kernels import strips
-from fastdimred._kernels.jit import Kernel, helper, prange, signed
-from fastdimred._kernels.strips import STRIP
-from fastdimred._types import Floats, Indices
+from fastdimred._engines.linear.sweep.packed_rows import RowProduct
+from fastdimred._kernels.jit import helper
+from fastdimred._kernels.panels import pack_all
+from fastdimred._kernels.simd import STRIP
+from fastdimred._kernels.source import Source
 
 LEAST_VALUES = 2**14  # of one row; a log of shorter ones stays in the cache
 MOST_GROUPS = 10  # the arithmetic grows with their square, and the log only with their number
-TASK_COLUMNS = 32 * STRIP  # columns of one task, whose new entries stay in the L2 cache
 
 
 def suits(shape: tuple[int, ...], n_groups: int) -> bool:
@@ -44,123 +42,65 @@ def suits(shape: tuple[int, ...], n_groups: int) -> bool:
 
 class Bordered(NamedTuple):
     narrow: Log  # entry t of its rows is at the column of sweep t
-    originals: Floats  # (capacity, groups, padded D): the swept columns' rows, by row group
-    last: Log  # the newest sweep, with its whole padded row
+    product: RowProduct  # with the swept columns' rows, by row group
 
     @classmethod
-    def empty(cls, capacity: int, mix: Floats, width: int) -> "Bordered":
-        n_splits, _, n_groups = mix.shape
-        padded = width + -width % STRIP + 8  # the 8 put rows on different cache sets
-        originals = memory.track(buffers.zeros((capacity, n_groups, padded)))
-        narrow, last = Log.empty(capacity, (n_splits, 2, capacity)), (n_splits, 2, padded)
+    def empty(cls, capacity: int, state: State, n_groups: int) -> "Bordered":
+        n_strips = -(-state.status.shape[1] // STRIP)
+        panels = memory.track(buffers.empty((n_strips, capacity * n_groups * STRIP)))
+        narrow = Log.empty(capacity, state, capacity)
         memory.track(narrow.rows)
-        return cls(narrow, originals, Log.empty(1, last))
+        return cls(narrow, RowProduct.of(panels, state, capacity))
 
-    def enlarged(self, capacity: int, mix: Floats, width: int) -> "Bordered":
-        larger = self.empty(capacity, mix, width)
+    def enlarged(self, capacity: int, state: State, n_groups: int) -> "Bordered":
+        larger, panels = self.empty(capacity, state, n_groups), self.product.panels
         self.narrow.copy_to(larger.narrow)
-        larger.originals[: len(self.originals)] = self.originals
+        larger.product.panels[:, : panels.shape[1]] = panels
         return larger
 
-
-class _Product(NamedTuple):
-    """The new row is `factors`ᵀ times the originals, which are `lines` when laid flat."""
-
-    originals: Floats
-    lines: Floats
-    no_shift: Floats
-    counting: Indices  # 0 to the number of lines
-    factors: Floats  # (lines, 2 · splits)
-    row: Floats  # (1, 2 · splits, padded D)
+    def sweep(self, state: State, t: int, rows: Rows, column: int) -> bool:
+        """Sweep a column in, unless it is too imprecise; return whether it was."""
+        if not _border(state, *self, t, rows, column):
+            return False
+        fetched, none = rows.values[:, rows.slots[0]], np.empty((0, 0))
+        source = Source.of(fetched, np.zeros((1, fetched.shape[1])), none, None)
+        n_groups, panels = len(fetched), self.product.panels
+        pack_all(source, np.arange(n_groups), panels, t * n_groups, work=8 * fetched.size)
+        self.product.sweep(state, self.narrow.columns, self.narrow.pivots, t, (t + 1) * n_groups)
+        return True
 
 
 @helper
-def _border(narrow: Log, length: int, rows: Rows, product: _Product) -> None:
-    """Write the new row's entries at S to `narrow`, and fill in the factors."""
-    mix, values, slot, factors = rows.mix, rows.values, rows.slots[0], product.factors
-    n_groups, row = len(values), narrow.rows[length]
-    by_position = Log(narrow.rows, product.counting, narrow.pivots)
+def _border(
+    state: State, narrow: Log, product: RowProduct, length: int, rows: Rows, p: int
+) -> bool:
+    """`begin_sweep`; then log the new row's entries at S, and fill in the factors."""
+    if not begin_sweep(state, narrow.columns, narrow.pivots, length, p, True):
+        return False
+    mix, values, slot, n_groups = rows.mix, rows.values, rows.slots[0], len(rows.values)
     for s in range(len(mix)):
+        row = product.at_swept[s]
         for side in range(2):
             for t in range(length):
-                row[s, side, t] = 0.0
+                row[side, t] = 0.0
                 for group in range(n_groups):
-                    row[s, side, t] += mix[s, side, group] * values[group, slot, narrow.columns[t]]
+                    row[side, t] += mix[s, side, group] * values[group, slot, narrow.columns[t]]
         for t in range(length):  # by symmetry, the row itself has what sweep t logged for it
-            g, pivot = row[s, 0, t], narrow.pivots[t, s]
-            narrow.rows[t, s, 0, length] = g
-            narrow.rows[t, s, 1, length] = h_entry(row[s, 1, t], g * pivot[INVERSE], pivot[U])
-            sweep_row(by_position, t, s, length, narrow.rows, length, 0, length)
-        for t in range(length + 1):
-            a, c = (-row[s, 0, t], -row[s, 1, t]) if t < length else (1.0, 0.0)
-            for group in range(n_groups if t == length or narrow.pivots[t, s, INVERSE] != 0 else 0):
-                train, validation = mix[s, 0, group], mix[s, 1, group]
-                factors[t * n_groups + group, 2 * s] = a * train
-                factors[t * n_groups + group, 2 * s + 1] = a * validation + c * train
-
-
-@helper
-def _sweep_chunk(
-    state: State, narrow: Log, last: Log, length: int, rows: Rows, product: _Product, start: int,
-    end: int,
-) -> None:  # fmt: skip
-    originals, flat, no_shift, counting, factors, row = product
-    lines = strips.Lines(flat, 0, len(factors), row.shape[2], 1, no_shift, True)
-    stop = min(end, state.status.shape[1])
-    for group in range(len(rows.values)):
-        source = rows.values[group, rows.slots[0], start:stop]
-        kept = originals[length, group, start:]
-        for i in range(len(source)):
-            kept[i] = source[i]
-    for r in range(row.shape[1]):
-        line = row[0, r, start:end]
-        for i in range(len(line)):
-            line[i] = 0.0
-    strips.add_products(
-        lines, start, end, counting, counting[-1:], factors, row, row[:, :0], factors[0]
-    )
-    for s in range(len(state.status)):
+            g, pivot, logged = row[0, t], narrow.pivots[t, s], narrow.rows[t, s]
+            h = h_entry(row[1, t], g * pivot[INVERSE], pivot[U])
+            logged[0, length], logged[1, length] = g, h
+            sweep_row(t, pivot, logged, length, g, h, row, np.intp(0), length)
+        pivot, logged = narrow.pivots[length, s], narrow.rows[length, s]
         for t in range(length):
-            if start <= narrow.columns[t] < stop:
-                for side in range(2):
-                    last.rows[0, s, side, narrow.columns[t]] = narrow.rows[length, s, side, t]
-        finish_logging(state, last, 0, s, start, stop)
-        sweep_state(state, last, 0, s, start, stop)
-
-
-@helper
-def _keep(last: Log, narrow: Log, length: int) -> None:
-    narrow.columns[length] = last.columns[0]
-    for s in range(last.pivots.shape[1]):
-        for i in range(4):
-            narrow.pivots[length, s, i] = last.pivots[0, s, i]
-        for side in range(2):
-            for t in range(length + 1):
-                narrow.rows[length, s, side, t] = last.rows[0, s, side, narrow.columns[t]]
-
-
-@Kernel
-def sweep(
-    state: State, narrow: Log, originals: Floats, last: Log, length: int, rows: Rows, column: int
-) -> bool:
-    """Sweep a column in by the formulas above, unless it is too imprecise; return whether it was.
-
-    Overwrites `state`, `last`, and entry `length` of `narrow` and `originals`; see `Bordered`.
-    """
-    precise = begin_sweep(state, last, 0, column, True)
-    if precise:
-        _, n_groups, padded = originals.shape
-        count, row = (length + 1) * n_groups, last.rows.reshape(1, -1, padded)
-        product = _Product(
-            originals, originals.reshape(-1), np.zeros((1, count)), np.arange(count + 1),
-            np.zeros((count, row.shape[1])), row,
-        )  # fmt: skip
-        _border(narrow, length, rows, product)
-        tail = state.targets[0] // STRIP * STRIP  # every other chunk needs the targets' entries
-        _sweep_chunk(state, narrow, last, length, rows, product, tail, padded - 8)
-        for chunk in prange((tail + TASK_COLUMNS - 1) // TASK_COLUMNS):
-            start = signed(chunk) * TASK_COLUMNS
-            end = min(start + TASK_COLUMNS, tail)
-            _sweep_chunk(state, narrow, last, length, rows, product, start, end)
-        _keep(last, narrow, length)
-    return precise
+            logged[0, t] = row[0, t]
+            logged[1, t] = h_entry(row[1, t], row[0, t] * pivot[INVERSE], pivot[U])
+        for t in range(length + 1):
+            a, c = (-row[0, t], -row[1, t]) if t < length else (1.0, 0.0)
+            if t < length and narrow.pivots[t, s, INVERSE] == 0:
+                a = c = 0.0
+            for group in range(n_groups):
+                train, validation = mix[s, 0, group], mix[s, 1, group]
+                product.factors[2 * s, t * n_groups + group] = a * train
+                product.factors[2 * s + 1, t * n_groups + group] = a * validation + c * train
+        logged[0, length], logged[1, length] = state.diagonal[s, 0, p], pivot[U] / 2
+    return True

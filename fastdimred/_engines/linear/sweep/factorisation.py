@@ -56,7 +56,7 @@ class Factorisation:
         self._group_checked = np.zeros(len(feature_groups), bool)
         self._capacity, self._targets = self.design.n_fixed + capacity, self.design.targets
         self.tableau = Tableau(initial, feature_groups, self._capacity)
-        self._has_aliases = initial.features is not None  # False only if no status is ALIASED
+        self.has_aliases = initial.features is not None  # False only if no status is ALIASED
         if initial.features is None:
             self.tableau.sweep(self.design.fixed, adding=True)
             self._check_precision()
@@ -111,15 +111,12 @@ class Factorisation:
         del self._order[column]
         swept = self.tableau.sweep(np.array([column]), adding=False)
         # A selected column that was aliased by this one now has to take its place.
-        if not swept or (
-            self._has_aliases and self._selected[self.tableau.release_aliases()].any()
-        ):
+        if not swept or (self.has_aliases and self._selected[self.tableau.release_aliases()].any()):
             self._restart()
 
     def _check_precision(self) -> None:
         imprecise = self.tableau.imprecise(self._targets) is not None
-        too_long = self.tableau.length >= self.tableau.initial.most_sweeps
-        if too_long or (imprecise and not self.design.has_targets):
+        if self.tableau.is_too_long or (imprecise and not self.design.has_targets):
             self._restart()
         elif imprecise:  # a nearly exact fit; the rest of a target's row loses half as many digits
             self.tableau.replace_errors(self.by_qr(self.subset).state(self._targets))
@@ -130,7 +127,7 @@ class Factorisation:
         initial = self.by_qr(self.subset, self.design.residuals)
         self.tableau = Tableau(initial, self._groups, min(self._capacity, LEAST_LOG))
         self.tableau.mark_always_aliased(slice(None), always_aliased)
-        self._has_aliases = bool((self.tableau.status == ALIASED).any())
+        self.has_aliases = bool((self.tableau.status == ALIASED).any())
 
     def _imprecise(self, columns: Indices, *statuses: int) -> Mask:
         found = self.tableau.imprecise(columns)
@@ -142,7 +139,7 @@ class Factorisation:
         if (wanted := where.any(axis=0)).any():
             fresh = self.by_qr(self.subset).state(columns[wanted])
             self.tableau.replace_columns(columns[wanted], fresh, where[:, wanted])
-            self._has_aliases |= bool((self.tableau.status[:, columns] == ALIASED).any())
+            self.has_aliases |= bool((self.tableau.status[:, columns] == ALIASED).any())
 
     def _check_groups(self, columns: Indices) -> None:
         """Find the columns that their own feature group spans, as in a full set of dummies."""
@@ -188,7 +185,7 @@ class Factorisation:
         if np.count_nonzero(needs_recompute):
             self._repair(moves.columns[needs_recompute])
             values, (_, needs_recompute, active) = measure(self.tableau, moves)
-        if self._has_aliases and moves.n_leaving:  # an aliased column may take a leaver's place
+        if self.has_aliases and moves.n_leaving:  # an aliased column may take a leaver's place
             self._check_groups(self._aliased_selected())
             replaced = self.tableau.spanning(self._aliased_selected())
             needs_recompute = needs_recompute | replaced[moves.leaving].any(axis=1)

@@ -14,7 +14,7 @@ from fastdimred._data import memory
 from fastdimred._data.summaries.cross_products import RowCache
 from fastdimred._engines.linear.sweep import bordered, kernels
 from fastdimred._engines.linear.sweep.initial import InitialProducts
-from fastdimred._engines.linear.sweep.kernels import INVERSE, Log, Rows
+from fastdimred._engines.linear.sweep.kernels import INVERSE, Log, Rows, State, U
 from fastdimred._types import Floats, Indices
 
 FLUSH_LENGTH = 64  # sweeps that are applied to whole matrices at once, enough for BLAS's full rate
@@ -22,31 +22,42 @@ LEAST_LOG = 16  # sweeps
 FLUSH_BAND = 128  # rows of a matrix in one task
 
 
+Priority = Callable[[], Floats]  # how likely each column is to be swept soon
+
+
 class History:
-    def __init__(self, initial: InitialProducts, capacity: int, may_border: bool) -> None:
+    def __init__(
+        self, initial: InitialProducts, state: State, capacity: int, may_border: bool
+    ) -> None:
         self._rows, self._mix, self._design = initial.rows(), initial.mix, initial.design
-        self._state = state = initial.state()
-        memory.track(self, sum(part.nbytes for part in state) + 16 * self._design.width)
-        self._shape, self._row_bytes = state.diagonal.shape, state.diagonal.nbytes
+        self._state, self._shape, self._row_bytes = (
+            state,
+            state.diagonal.shape,
+            state.diagonal.nbytes,
+        )
         flushed_at = FLUSH_LENGTH * (2 if self._design.width < FLUSH_LENGTH else 1)
         roomy = self._rows.whole is not None and flushed_at * self._row_bytes < memory.for_caches()
         self.length, self._capacity = 0, flushed_at if roomy else capacity
         self._bordered = None
         if may_border and bordered.suits(self._shape, self._mix.shape[2]):
             memory.require(self._capacity * self._row_bytes)
-            self._bordered = bordered.Bordered.empty(self._capacity, self._mix, self._shape[2])
-        self._log = self._new_log(0 if self._bordered else self._capacity, cache=roomy)
+            self._bordered = bordered.Bordered.empty(self._capacity, state, self._mix.shape[2])
+        self.log = self._new_log(0 if self._bordered else self._capacity, cache=roomy)
         self._whole: Floats | None = None
+
+    @property
+    def is_whole(self) -> bool:
+        return self._whole is not None
 
     def _new_log(self, capacity: int, cache: bool = False) -> Log:
         memory.require(capacity * self._row_bytes)
-        log = Log.empty(capacity, self._shape)
+        log = Log.empty(capacity, self._state, self._shape[2])
         memory.track(log.rows, cache=cache)
         return log
 
-    def _fetch(self, columns: Indices) -> Rows:
+    def _fetch(self, columns: Indices, priority: Priority | None = None) -> Rows:
         """The initial rows of the first one or more of these columns."""
-        return Rows(self._mix, *self._rows.get(columns, self._likely_gains))
+        return Rows(self._mix, *self._rows.get(columns, priority or self._likely_gains))
 
     def _likely_gains(self) -> Floats:
         """About what sweeping each column would gain, to guess whose rows will be wanted next."""
@@ -59,45 +70,42 @@ class History:
         gain[~np.isfinite(gain)] = np.finfo(float).min
         return gain
 
-    def _sweep(self, columns: Indices, adding: bool, follow: Callable[[int], None] | None) -> int:
+    def sweep(
+        self, columns: Indices, adding: bool, follow: Callable[[int], None] | None,
+        priority: Priority | None,
+    ) -> int:  # fmt: skip
         """See `Tableau.sweep`. `follow` is told each new sweep's position in the log."""
         pending = len(columns) + self.length * (self._rows.whole is not None)
         if self._bordered and adding and pending <= FLUSH_LENGTH:  # or whole matrices are faster
-            return self._sweep_bordered(columns)
+            return self._sweep_bordered(columns, priority)
         if self._bordered and self.length * self._row_bytes > memory.available():
             return 0
         self._leave_bordered()
-        total = 0
-        while total < len(columns):
-            rows, room = self._fetch(columns[total:]), len(self._log.columns) - self.length
-            if not room:
-                if not self._make_room():
-                    break
-                continue
-            batch = columns[total : total + min(len(rows.slots), room)]
-            work = self._state.diagonal.size * (self.length + len(batch) / 2 + 8)
-            done = kernels.sweep(
-                self._state, self._log, self.length, rows, batch, adding, work=work
-            )
-            if follow is not None:
-                for t in range(self.length, self.length + done):
-                    follow(t)
-            self.length, total = self.length + done, total + done
-            if done < len(batch):
+        done, state = 0, self._state
+        while done < len(columns):
+            if self.length == len(self.log.columns) and not self._make_room():
                 break
-        return total
+            rows, log = self._fetch(columns[done:], priority), self.log
+            for slot in rows.slots[: len(log.columns) - self.length].tolist():
+                t, column = self.length, columns.item(done)
+                if not kernels.begin_sweep(state, log.columns, log.pivots, t, column, adding):
+                    return done
+                kernels.sweep(state, log, t, rows, slot, work=state.diagonal.size * (t + 8))
+                self.length, done = t + 1, done + 1
+                if follow is not None:
+                    follow(t)
+        return done
 
-    def _sweep_bordered(self, columns: Indices) -> int:
+    def _sweep_bordered(self, columns: Indices, priority: Priority | None) -> int:
+        state, n_groups = self._state, self._mix.shape[2]
         for done, column in enumerate(columns.tolist()):
             assert self._bordered is not None
-            if self.length == len(self._bordered.originals):
-                capacity = self._next_capacity(8 * self._mix.shape[2] * self._design.width)
-                if not capacity:
+            if self.length == len(self._bordered.narrow.columns):
+                if not (capacity := self._next_capacity(8 * n_groups * self._design.width)):
                     return done
-                self._bordered = self._bordered.enlarged(capacity, self._mix, self._design.width)
-            arguments = self._state, *self._bordered, self.length, self._fetch(columns[done:])
-            work = self._state.diagonal.size * (self.length + 8)
-            if not bordered.sweep(*arguments, column, work=work):
+                self._bordered = self._bordered.enlarged(capacity, state, n_groups)
+            rows = self._fetch(columns[done:], priority)
+            if not self._bordered.sweep(state, self.length, rows, column):
                 return done
             self.length += 1
         return len(columns)
@@ -106,18 +114,19 @@ class History:
         if self._bordered is None:
             return
         narrow, length, self._bordered = self._bordered.narrow, self.length, None
-        self._log = log = self._new_log(max(length, self._capacity))
+        self.log = log = self._new_log(max(length, self._capacity))
         log.columns[:length], log.pivots[:length] = narrow.columns[:length], narrow.pivots[:length]
         for t in range(length):
             self.length = t
-            log.rows[t] = self.rows(log.columns[t : t + 1])[0]
-            for s in range(self._shape[0]):
-                kernels.log_h(log, t, s, 0, self._design.width)
+            (row,), pivots = self.rows(log.columns[t : t + 1]), log.pivots[t, :, :, None]
+            row[:, :, log.columns[t]] = narrow.rows[t, :, :, t] * [1, 2]  # a, and u from h
+            row[:, 1] -= row[:, 0] * pivots[:, INVERSE] * (pivots[:, U] / 2)
+            log.rows[t] = row
         self.length = length
 
-    def _logged(self, t: int) -> tuple[int, Floats, Floats]:
+    def logged(self, t: int) -> tuple[int, Floats, Floats]:
         """p, g (splits, D) and 1 / a (splits, 1) of sweep t."""
-        log = self._log
+        log = self.log
         return log.columns.item(t), log.rows[t, :, 0], log.pivots[t, :, INVERSE, None]
 
     def _next_capacity(self, sweep_bytes: int) -> int:
@@ -137,11 +146,11 @@ class History:
         affordable = self._whole is not None or self._whole_bytes() < memory.available()
         cramped = self.length > 0 and 2 * self.length * self._row_bytes > memory.available()
         if self._rows.whole is not None and affordable and (self.length >= FLUSH_LENGTH or cramped):
-            self._flush()
+            self.flush()
         elif capacity := self._next_capacity(self._row_bytes):
-            old, self._log = self._log, self._new_log(capacity)
-            old.copy_to(self._log)
-        return self.length < len(self._log.columns)
+            old, self.log = self.log, self._new_log(capacity)
+            old.copy_to(self.log)
+        return self.length < len(self.log.columns)
 
     def _whole_bytes(self) -> int:
         """Of each split's matrices, and of the row groups' if those are yet to be made."""
@@ -157,10 +166,10 @@ class History:
             rows = self._fetch(columns[done:])
             part = slice(done, done := done + len(rows.slots))
             work = result[part].size * self.length
-            kernels.replay(self._log, self.length, rows, columns[part], result[part], work=work)
+            kernels.replay(self.log, self.length, rows, columns[part], result[part], work=work)
         return result
 
-    def _flush(self) -> Floats:
+    def flush(self) -> Floats:
         """Empty the log into whole matrices (splits, sides, D, D)."""
         if self._whole is None:
             memory.require(self._whole_bytes(), *self._design.whole_matrices)
@@ -170,9 +179,9 @@ class History:
             self._mix = memory.track(np.eye(n_splits * sides)).reshape(n_splits, sides, -1)
             self._rows = RowCache.of(self._whole.reshape(-1, width, width))
         if self.length:
-            swept = np.unique(self._log.columns[: self.length])
+            swept = np.unique(self.log.columns[: self.length])
             rows, whole = self.rows(swept), self._whole
-            kernels.flush(self._log, self.length, whole, FLUSH_BAND, work=whole.size * self.length)
+            kernels.flush(self.log, self.length, whole, FLUSH_BAND, work=whole.size * self.length)
             kernels.place(rows, swept, whole, work=8 * rows.size)
             self.length = 0
         return self._whole

@@ -1,6 +1,9 @@
 """Where a tableau starts: A and C before any of its sweeps."""
 
 from abc import ABC, abstractmethod
+from copy import copy
+from functools import cached_property
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -10,9 +13,18 @@ from fastdimred._data.rows import Split
 from fastdimred._data.storage.kinds import wrap
 from fastdimred._data.summaries.cross_products import CrossProducts, RowCache
 from fastdimred._data.summaries.factors import FACTOR_ROWS
+from fastdimred._data.summaries.moments import variances
 from fastdimred._engines.linear.sweep.design import Design
 from fastdimred._engines.linear.sweep.kernels import ALWAYS_ALIASED, State
 from fastdimred._types import Floats, Indices
+
+
+class Totals(NamedTuple):
+    """Of each split's training rows."""
+
+    weight: Floats  # (splits, 1)
+    sums: Floats  # (splits, D)
+    squares: Floats
 
 
 class InitialProducts(ABC):
@@ -29,16 +41,16 @@ class InitialProducts(ABC):
         """On the first split's training rows, less the offsets. Only if there are fixed columns."""
         raise NotImplementedError
 
-    @abstractmethod
     def rows(self) -> RowCache:
-        """Of (groups, D, D)."""
+        """Of (groups, D, D). This and `among` are for a `History`."""
+        raise NotImplementedError
+
+    def among(self, columns: Indices) -> Floats:
+        """The entries (splits, sides, columns, columns), without the rest of their rows."""
+        raise NotImplementedError
 
     @abstractmethod
     def state(self) -> State: ...
-
-    @abstractmethod
-    def among(self, columns: Indices) -> Floats:
-        """The entries (splits, sides, columns, columns), without the rest of their rows."""
 
     @abstractmethod
     def held_out(self, columns: Indices) -> Floats:
@@ -49,15 +61,59 @@ class InitialProducts(ABC):
         """Of each training row of the first split."""
 
 
-class ProductsFromData(InitialProducts):
-    """The empty model, straight from the data's cross-products. Fast, but squares the condition."""
+class EmptyModel(InitialProducts):
+    """The data's own cross-products."""
+
+    @abstractmethod
+    def training_totals(self) -> Totals: ...
+
+    @abstractmethod
+    def fill(self, diagonal: Floats, target_rows: Floats) -> None:
+        """Overwrite these parts of the state, in which splits and sides are one axis."""
+
+    @cached_property
+    def spread(self) -> tuple[Floats, Floats]:
+        """Each split's training variances (splits, d), and its weight (splits, 1)."""
+        design, (weight, sums, squares) = self.design, self.training_totals()
+        training, d = [split.train for split in design.splits], design.n_features
+        totals = weight, sums[:, :d], squares[:, :d]
+        return variances(design.X, training, design.weights, design.offsets[:d], *totals), weight
+
+    def penalised(self, penalty: Floats, shrinkage: Floats | None) -> Self:
+        other = copy(self)
+        other.design = self.design._replace(penalty=penalty, shrinkage=shrinkage)
+        return other
+
+    def state(self) -> State:
+        design, d, targets = self.design, self.design.n_features, self.design.targets
+        parts = buffers.empty((2 + len(targets), len(design.splits), design.sides, design.width))
+        diagonal, magnitude, target_rows = parts[0], parts[1], parts[2:]
+        flat = parts.reshape(len(parts), -1, design.width)
+        self.fill(flat[0], flat[2:])
+        constant = diagonal[:, 0] == 0
+        if design.penalty is not None:  # LDA's is a share of the variance, so it may be 0
+            diagonal[:, 0, :d] += design.penalty
+            constant[:, :d] = design.penalty == 0
+        magnitude[:] = diagonal
+        status = constant.view(np.int8) * np.int8(ALWAYS_ALIASED)
+        return State(diagonal, magnitude, target_rows, status, targets)
+
+    def held_out(self, columns: Indices) -> Floats:
+        rows = np.hstack([split.validation for split in self.design.splits])
+        return self.design.held_out(self.design.read(columns), columns, rows)
+
+    def leverage(self) -> Floats:
+        return np.zeros(len(self.design.splits[0].train))
+
+
+class ProductsFromData(EmptyModel):
+    """From sums by row group. Fast, but it squares the condition."""
 
     def __init__(self, design: Design, products: CrossProducts, mix: Floats) -> None:
         self.design, self._products = design, products
         self.mix, self._both_sides = np.ascontiguousarray(mix[:, : design.sides]), mix
         if self.mix.base is None:
             memory.track(self.mix)
-        self._validation = [split.validation for split in design.splits]
 
     def rows(self) -> RowCache:
         return self._products.rows
@@ -95,32 +151,18 @@ class ProductsFromData(InitialProducts):
             compressed=True,
         )
 
-    def state(self) -> State:
-        design, products, d = self.design, self._products, self.design.n_features
-        targets, shape = design.targets, (*self.mix.shape[:2], design.width)
-        parts = buffers.empty((2 + len(targets), *shape))
-        diagonal, magnitude, target_rows = parts[0], parts[1], parts[2:]
-        mix, by_group = self.mix.reshape(-1, self.mix.shape[2]), products.extra_rows.swapaxes(0, 1)
-        np.matmul(mix, products.totals.squares, out=diagonal.reshape(len(mix), -1))
-        np.matmul(
-            mix, by_group[targets[0] - d :], out=target_rows.reshape(len(targets), len(mix), -1)
-        )
-        constant = diagonal[:, 0] == 0
-        if design.penalty is not None:  # LDA's is a share of the variance, so it may be 0
-            diagonal[:, 0, :d] += design.penalty
-            constant[:, :d] = design.penalty == 0
-        magnitude[:] = diagonal
-        status = constant.view(np.int8) * np.int8(ALWAYS_ALIASED)
-        return State(diagonal, magnitude, target_rows, status, targets)
+    def training_totals(self) -> Totals:
+        mix, totals = self.mix[:, 0], self._products.totals
+        weights = self._products.groups.totals(self.design.X.shape[0])[:, None]
+        return Totals(mix @ weights, mix @ totals.sums, mix @ totals.squares)
+
+    def fill(self, diagonal: Floats, target_rows: Floats) -> None:
+        mix, products = self.mix.reshape(len(diagonal), -1), self._products
+        np.matmul(mix, products.totals.squares, out=diagonal)
+        np.matmul(mix, products.extra_rows.swapaxes(0, 1)[-len(target_rows) :], out=target_rows)
 
     def among(self, columns: Indices) -> Floats:
         design = self.design
         shift, no_extra = design.offsets[None, columns], design.extra[:0]
         request = Request(self._products.groups, shift, no_extra, totals=False)
         return np.tensordot(self.mix, design.X.take(columns).products(request).cross, 1)
-
-    def held_out(self, columns: Indices) -> Floats:
-        return self.design.held_out(self.design.read(columns), columns, np.hstack(self._validation))
-
-    def leverage(self) -> Floats:
-        return np.zeros(len(self.design.splits[0].train))

@@ -21,7 +21,7 @@ import numpy as np
 
 from fastdimred._data import buffers
 from fastdimred._kernels.blas import add_product
-from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed, unsigned
+from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, share, unsigned
 from fastdimred._tolerances import MAX_CANCELLATION
 from fastdimred._types import Array, Floats, Indices
 
@@ -29,8 +29,9 @@ from fastdimred._types import Array, Floats, Indices
 # row. An ALIASED column is spanned by the model's, and so has no effect. An ALWAYS_ALIASED one is
 # constant, or spanned by its own feature group.
 FREE, SWEPT, RECOMPUTED, ALIASED, ALWAYS_ALIASED = range(5)
-# The last axis of `Log.pivots`: 1 / a (0 where the split sat out), u, and the magnitude of each.
-INVERSE, U, MAGNITUDE = range(3)
+# The last axis of `Log.pivots`: 1 / a (0 where the split sat out), u, the magnitude of each, and
+# then g and h at each target.
+INVERSE, U, MAGNITUDE, TARGETS = 0, 1, 2, 4
 
 MIRROR = 32  # rows that are transposed together
 CHUNK = 512  # values that one task updates at once: a few such runs stay in the L1 cache
@@ -49,16 +50,20 @@ class State(NamedTuple):
 class Log(NamedTuple):
     rows: Floats  # (capacity, splits, sides, D): g and h
     columns: Indices  # (capacity,): p
-    pivots: Floats  # (capacity, splits, 4)
+    pivots: Floats  # (capacity, splits, …)
 
     @classmethod
-    def empty(cls, capacity: int, shape: tuple[int, ...]) -> "Log":
-        rows, pivots = buffers.empty((capacity, *shape)), np.empty((capacity, shape[0], 4))
-        return cls(rows, np.empty(capacity, np.intp), pivots)
+    def empty(cls, capacity: int, state: State, width: int) -> "Log":
+        rows = buffers.empty((capacity, *state.diagonal.shape[:2], width))
+        return cls(rows, np.empty(capacity, np.intp), empty_pivots(capacity, state))
 
     def copy_to(self, larger: "Log") -> None:
         for source, target in zip(self, larger, strict=True):
             target[tuple(map(slice, source.shape))] = source
+
+
+def empty_pivots(capacity: int, state: State) -> Floats:
+    return np.empty((capacity, len(state.status), TARGETS + 2 * len(state.targets)))
 
 
 class Rows(NamedTuple):
@@ -97,20 +102,25 @@ def lost_precision(a: float, u: float, a_magnitude: float, u_magnitude: float) -
     )
 
 
-@inlined
-def sweep_row(log: Log, t: int, s: int, i: int, out: Floats, r: int, start: int, stop: int) -> None:
-    """Apply sweep t of split s to out[r, s, :, start:stop], which is part of row i of A and C."""
-    p, inverse, u = log.columns[t], log.pivots[t, s, INVERSE], log.pivots[t, s, U]
+@helper
+def sweep_row(
+    p: int, pivot: Floats, logged: Floats, i: int, g_i: float, h_i: float, out: Floats, start: int,
+    stop: int,
+) -> None:  # fmt: skip
+    """Apply one split's sweep of column p to out[:, start:stop], which is part of row i of A and C.
+
+    `logged` holds g and h.
+    """
+    inverse, u = pivot[INVERSE], pivot[U]
     if inverse == 0:
         return
-    g, h = log.rows[t, s, 0, start:stop], log.rows[t, s, -1, start:stop]
-    a, c = out[r, s, 0, start:stop], out[r, s, -1, start:stop]  # with one side, a is written last
+    g, h = logged[0, start:stop], logged[-1, start:stop]
+    a, c = out[0, start:stop], out[-1, start:stop]  # with one side, a is written last
     if i == p:
         for j in range(len(g)):
             c[j], a[j] = swept_pivot_row(g[j], h[j], inverse, u)[::-1]
         return
-    g_i, h_i = log.rows[t, s, 0, i], log.rows[t, s, -1, i]
-    if out.shape[2] == 2:
+    if len(out) == 2:
         for j in range(len(g)):
             a[j], c[j] = swept(a[j], c[j], g_i * inverse, h_i, g[j] * inverse, g[j], h[j])
     else:
@@ -122,14 +132,14 @@ def sweep_row(log: Log, t: int, s: int, i: int, out: Floats, r: int, start: int,
 
 @helper
 def _replay(
-    log: Log, length: int, rows: Rows, slot: int, s: int, i: int, out: Floats, r: int, start: int
+    log: Log, length: int, rows: Rows, slot: int, s: int, i: int, out: Floats, start: int, stop: int
 ) -> None:
-    """Overwrite a chunk of out[r, s] with row i as it is after `length` sweeps."""
-    stop, since = min(start + CHUNK, out.shape[3]), -1
+    """Overwrite a chunk of `out` (sides, D) with split s's row i after `length` sweeps."""
+    since = -1
     for t in range(length):  # its own sweep writes a row afresh
         since = t if log.columns[t] == i and log.pivots[t, s, INVERSE] != 0 else since
-    for side in range(out.shape[2] if since < 0 else 0):
-        line = out[r, s, side, start:stop]
+    for side in range(len(out) if since < 0 else 0):
+        line = out[side, start:stop]
         for j in range(len(line)):
             line[j] = 0.0
         for group in range(len(rows.values)):
@@ -139,43 +149,33 @@ def _replay(
                 for j in range(len(line)):
                     line[j] += times * values[j]
     for t in range(max(since, 0), length):
-        sweep_row(log, t, s, i, out, r, start, stop)
+        p, row = log.columns[t], log.rows[t, s]
+        sweep_row(p, log.pivots[t, s], row, i, row[0, i], row[-1, i], out, start, stop)
 
 
 @helper
-def finish_logging(state: State, log: Log, t: int, s: int, start: int, stop: int) -> None:
-    """Turn a chunk of log.rows[t, s] from A[p] and C[p] into g and h."""
-    p, row = log.columns[t], log.rows[t, s]
-    for side in range(len(row)):  # the state has the penalty, and any recomputed digits
-        for y in range(len(state.targets)):
-            if start <= state.targets[y] < stop:
-                row[side, state.targets[y]] = state.target_rows[y, s, side, p]
-        if start <= p < stop:
-            row[side, p] = state.diagonal[s, side, p]
-    if len(row) == 2:
-        log_h(log, t, s, start, stop)
+def sweep_state(
+    state: State, s: int, p: int, pivot: Floats, row: Floats, start: int, stop: int
+) -> None:
+    """Turn a chunk of `row` from A[p] and C[p] into g and h, and sweep that chunk of the state.
 
-
-@helper
-def log_h(log: Log, t: int, s: int, start: int, stop: int) -> None:
-    """Overwrite a chunk of C[p], in log.rows[t, s], with h."""
-    g, h, pivot = log.rows[t, s, 0, start:stop], log.rows[t, s, 1, start:stop], log.pivots[t, s]
-    inverse, u = pivot[INVERSE], pivot[U]
-    for j in range(len(g)):
-        h[j] = h_entry(h[j], g[j] * inverse, u)
-
-
-@helper
-def sweep_state(state: State, log: Log, t: int, s: int, start: int, stop: int) -> None:
-    """Apply sweep t to a chunk of the state. A magnitude gains f² times that of the pivot."""
-    p, inverse = log.columns[t], log.pivots[t, s, INVERSE]
+    A magnitude gains f² times that of the pivot.
+    """
+    inverse, u, g, h = pivot[INVERSE], pivot[U], row[0, start:stop], row[-1, start:stop]
     if inverse == 0:
         return
-    for y in range(len(state.targets)):
-        sweep_row(log, t, s, state.targets[y], state.target_rows, y, start, stop)
-    g = log.rows[t, s, 0, start:stop]
-    for side in range(state.diagonal.shape[1]):
-        h, inherited = log.rows[t, s, side, start:stop], log.pivots[t, s, MAGNITUDE + side]
+    for j in range(len(g) if len(row) == 2 else 0):
+        h[j] = h_entry(h[j], g[j] * inverse, u)
+    for y, i in enumerate(state.targets):  # the pivots have the penalty, and any recomputed digits
+        if start <= i < stop:
+            row[-1, i], row[0, i] = pivot[TARGETS + 2 * y + 1], pivot[TARGETS + 2 * y]
+    if start <= p < stop:
+        row[-1, p], row[0, p] = h_entry(u, 1.0, u), 1 / inverse
+    for y, i in enumerate(state.targets):
+        g_i, h_i = pivot[TARGETS + 2 * y], pivot[TARGETS + 2 * y + 1]
+        sweep_row(p, pivot, row, i, g_i, h_i, state.target_rows[y, s], start, stop)
+    for side in range(len(row)):
+        h, inherited = row[side, start:stop], pivot[MAGNITUDE + side]
         entries, sizes = state.diagonal[s, side, start:stop], state.magnitude[s, side, start:stop]
         for j in range(len(g)):
             f = g[j] * inverse
@@ -183,7 +183,7 @@ def sweep_state(state: State, log: Log, t: int, s: int, start: int, stop: int) -
             entries[j] = c if side else a
             sizes[j] += f * (f * inherited)
         if start <= p < stop:
-            entries[p - start] = log.pivots[t, s, U] * inverse * inverse if side else -inverse
+            entries[p - start] = u * inverse * inverse if side else -inverse
             sizes[p - start] = inherited * inverse * inverse
 
 
@@ -205,64 +205,64 @@ def find_imprecise(diagonal: Floats, magnitude: Floats, columns: Indices, out: A
 
 
 @helper
-def begin_sweep(state: State, log: Log, t: int, p: int, adding: bool) -> bool:
+def begin_sweep(
+    state: State, columns: Indices, pivots: Floats, t: int, p: int, adding: bool
+) -> bool:
     """Log the pivots of sweep t and flip p's status, unless p is too imprecise to pivot on."""
-    diagonal, magnitude, _, status, _ = state
+    diagonal, magnitude, target_rows, status, _ = state
     movable = FREE if adding else SWEPT
     for s in range(len(status)):
         imprecise = status[s, p] == movable and _is_imprecise(diagonal, magnitude, s, p)
         if imprecise or (status[s, p] == RECOMPUTED and adding):
             return False
-    log.columns[t] = p
+    columns[t] = p
     for s in range(len(status)):
-        moves, pivot = status[s, p] == movable, log.pivots[t, s]
+        moves, pivot = status[s, p] == movable, pivots[t, s]
         pivot[INVERSE], pivot[U] = 1 / diagonal[s, 0, p] if moves else 0.0, diagonal[s, -1, p]
         pivot[MAGNITUDE] = magnitude[s, 0, p]
         pivot[MAGNITUDE + 1] = max(magnitude[s, -1, p], diagonal[s, -1, p])
+        for y in range(len(target_rows)):
+            g, c = target_rows[y, s, 0, p], target_rows[y, s, -1, p]
+            pivot[TARGETS + 2 * y] = g
+            pivot[TARGETS + 2 * y + 1] = h_entry(c, g * pivot[INVERSE], pivot[U])
         if moves:
             status[s, p] = SWEPT if adding else FREE
     return True
 
 
 @Kernel
-def sweep(state: State, log: Log, length: int, rows: Rows, columns: Indices, adding: bool) -> int:
-    """Sweep the columns in turn, until one is too imprecise; return how many were swept.
-
-    Overwrites `state`, and `log` from entry `length` on. rows.slots has one entry a column.
-    """
+def sweep(thread: Thread, state: State, log: Log, t: int, rows: Rows, slot: int) -> None:
+    """Finish sweep t, after `begin_sweep`. Overwrites `state` and log.rows[t]."""
     n_splits, width = state.status.shape
-    chunks = (width + CHUNK - 1) // CHUNK
-    done = 0
-    while done < len(columns) and begin_sweep(state, log, length + done, columns[done], adding):
-        t, slot = length + done, rows.slots[done]
-        for task in prange(n_splits * chunks):
-            s, start = signed(task) // chunks, task % chunks * CHUNK
-            _replay(log, t, rows, slot, s, columns[done], log.rows, t, start)
-            finish_logging(state, log, t, s, start, min(start + CHUNK, width))
-        for task in prange(n_splits * chunks):
-            start = task % chunks * CHUNK
-            sweep_state(state, log, t, signed(task) // chunks, start, min(start + CHUNK, width))
-        done += 1
-    return done
+    for task in share(thread, (width + CHUNK - 1) // CHUNK * n_splits):
+        s, start = task % n_splits, task // n_splits * CHUNK
+        p, row, stop = log.columns[t], log.rows[t, s], min(start + CHUNK, width)
+        _replay(log, t, rows, slot, s, p, row, start, stop)
+        sweep_state(state, s, p, log.pivots[t, s], row, start, stop)
 
 
 @Kernel
-def replay(log: Log, length: int, rows: Rows, columns: Indices, out: Floats) -> None:
+def replay(
+    thread: Thread, log: Log, length: int, rows: Rows, columns: Indices, out: Floats
+) -> None:
     """Overwrite `out` (columns, splits, sides, D) with those rows after `length` sweeps.
 
     Their diagonal entries are not valid: the state has those.
     """
-    for task in prange(len(columns) * out.shape[1]):
-        s, r = divmod(signed(task), len(columns))
+    for task in share(thread, len(columns) * out.shape[1]):
+        s, r = divmod(task, len(columns))
         for start in range(0, out.shape[3], CHUNK):
-            _replay(log, length, rows, rows.slots[r], s, columns[r], out, r, start)
+            stop = min(start + CHUNK, out.shape[3])
+            _replay(log, length, rows, rows.slots[r], s, columns[r], out[r, s], start, stop)
 
 
 @Kernel
-def sweep_entries(log: Log, t: int, first: Indices, second: Indices, values: Floats) -> None:
+def sweep_entries(
+    thread: Thread, log: Log, t: int, first: Indices, second: Indices, values: Floats
+) -> None:
     """Overwrite `values` (splits, sides, pairs), the entries (first, second), after sweep t."""
     p = log.columns[t]
-    for pair in prange(len(first)):
+    for pair in share(thread, len(first)):
         i, j = (second[pair], first[pair]) if second[pair] == p else (first[pair], second[pair])
         for s in range(len(values)):
             inverse, g, h = log.pivots[t, s, INVERSE], log.rows[t, s, 0], log.rows[t, s, -1]
@@ -275,15 +275,15 @@ def sweep_entries(log: Log, t: int, first: Indices, second: Indices, values: Flo
 
 
 @Kernel
-def flush(log: Log, length: int, entries: Floats, band: int) -> None:
+def flush(thread: Thread, log: Log, length: int, entries: Floats, band: int) -> None:
     """Overwrite the upper triangles of `entries` (splits, sides, D, D): `swept`, by BLAS.
 
     That is A −= Σ f·gᵀ and C −= Σ (f·hᵀ + h·fᵀ), over the first `length` sweeps of the log.
     """
     n_splits, sides, width, _ = entries.shape
     bands, step = (width + band - 1) // band, n_splits * sides * width
-    for task in prange(n_splits * bands):
-        s, start = signed(task) // bands, task % bands * band
+    for task in share(thread, n_splits * bands):
+        s, start = task // bands, task % bands * band
         height = min(band, width - start)
         factors = np.empty((sides, length, height))  # −g / a and −h / a, for this band of rows
         for side in range(sides):
@@ -301,14 +301,14 @@ def flush(log: Log, length: int, entries: Floats, band: int) -> None:
 
 
 @Kernel
-def place(rows: Floats, columns: Indices, entries: Floats) -> None:
+def place(thread: Thread, rows: Floats, columns: Indices, entries: Floats) -> None:
     """Overwrite the rows and columns of `entries` (splits, sides, D, D) that were swept.
 
     `rows` is (columns, splits, sides, D). Then the upper triangles are copied onto the lower ones.
     """
     n_splits, sides, width, _ = entries.shape
-    for task in prange(n_splits * sides):
-        s, side = divmod(signed(task), sides)
+    for task in share(thread, n_splits * sides):
+        s, side = divmod(task, sides)
         matrix = entries[s, side]
         for top in range(0, width, MIRROR):
             for r in range(len(columns)):

@@ -18,7 +18,7 @@ from fastdimred._engines.linear.sweep.kernels import (
     lost_precision,
     swept,
 )
-from fastdimred._kernels.jit import Kernel, allocating_helper, helper, inlined, prange, signed
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, inlined, share
 from fastdimred._tolerances import ROUNDING
 from fastdimred._types import Floats, Indices, Mask
 
@@ -66,33 +66,74 @@ def _beyond_rounding(error: float, magnitude: float) -> float:
 
 
 @Kernel
-def try_columns(state: State, out: Outcomes) -> None:
+def try_columns(thread: Thread, state: State, out: Outcomes) -> None:
     """Overwrite `out` with the outcome of sweeping each of the D columns alone."""
-    for chunk in prange((len(out.active) + CHUNK - 1) // CHUNK):
-        _try_columns(state, signed(chunk) * CHUNK, out)
+    imprecise, active = out.needs_recompute, out.active.reshape(-1)
+    for chunk in share(thread, (len(active) + CHUNK - 1) // CHUNK):
+        start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, len(active))
+        for s in range(len(state.status)):
+            _add_flags(state, s, start, imprecise[start:stop], active[start:stop])
+            for y in range(len(state.targets)):
+                _errors_after(state, s, y, start, out.errors[s, y, start:stop])
 
 
-@helper
-def _try_columns(state: State, start: int, out: Outcomes) -> None:
+@Kernel
+def rank_columns(
+    thread: Thread, state: State, weights: Floats, floors: Floats, candidates: Mask, adding: bool,
+    losses: Floats,
+) -> None:  # fmt: skip
+    """Overwrite `losses` (d,) with Σ weight · max(error, floor), after sweeping each column alone.
+
+    `weights` and `floors` are (splits, targets). A loss is +∞ for what is no candidate or cannot
+    join, and −∞ for a candidate that needs a closer look.
+    """
+    errors, flags = np.empty(CHUNK), np.empty((2, CHUNK), np.bool_)
+    for chunk in share(thread, (len(losses) + CHUNK - 1) // CHUNK):
+        start, stop = chunk * CHUNK, min((chunk + 1) * CHUNK, len(losses))
+        total, wanted = losses[start:stop], candidates[start:stop]
+        imprecise, active = flags[0, : len(total)], flags[1, : len(total)]
+        for j in range(len(total)):
+            total[j], imprecise[j], active[j] = 0.0, False, False
+        for s in range(len(state.status)):
+            _add_flags(state, s, start, imprecise, active)
+            for y in range(len(state.targets)):
+                _errors_after(state, s, y, start, errors[: len(total)])
+                weight, floor = weights[s, y], floors[s, y]
+                for j in range(len(total)):
+                    total[j] += weight * (floor if errors[j] < floor else errors[j])
+        for j in range(len(total)):
+            loss = total[j] if active[j] else np.inf if adding else -np.inf
+            total[j] = np.inf if not wanted[j] else -np.inf if imprecise[j] else loss
+
+
+@inlined
+def _add_flags(state: State, s: int, start: int, imprecise: Mask, active: Mask) -> None:
+    a, u, codes = (
+        state.diagonal[s, 0, start:],
+        state.diagonal[s, -1, start:],
+        state.status[s, start:],
+    )
+    a_size, u_size = state.magnitude[s, 0, start:], state.magnitude[s, -1, start:]
+    for j in range(len(active)):
+        live = codes[j] < ALIASED
+        imprecise[j] |= live & lost_precision(a[j], u[j], a_size[j], u_size[j])
+        active[j] |= live
+
+
+@inlined
+def _errors_after(state: State, s: int, y: int, start: int, errors: Floats) -> None:
     diagonal, magnitude, target_rows, status, targets = state
-    n_splits, sides, width = diagonal.shape
-    stop = min(start + CHUNK, width)
-    imprecise, active = out.needs_recompute[start:stop], out.active.reshape(-1)[start:stop]
-    for s in range(n_splits):
-        a, u, codes = diagonal[s, 0, start:stop], diagonal[s, -1, start:stop], status[s, start:stop]
-        a_size, u_size = magnitude[s, 0, start:stop], magnitude[s, -1, start:stop]
-        for j in range(len(a)):
-            live = codes[j] < ALIASED
-            imprecise[j] |= live & lost_precision(a[j], u[j], a_size[j], u_size[j])
-            active[j] |= live
-        for y in range(len(targets)):
-            b, v = target_rows[y, s, 0, start:stop], target_rows[y, s, -1, start:stop]
-            error, size = diagonal[s, -1, targets[y]], magnitude[s, -1, targets[y]]
-            errors = out.errors[s, y, start:stop]
-            for j in range(len(a)):
-                f = b[j] / a[j] if codes[j] < ALIASED else 0.0
-                after = _error_after(error, f, b[j], h_entry(v[j], f, u[j]), sides == 2)
-                errors[j] = _beyond_rounding(after, size + f * (f * u_size[j]))
+    a, u, codes = diagonal[s, 0, start:], diagonal[s, -1, start:], status[s, start:]
+    b, v, u_size = (
+        target_rows[y, s, 0, start:],
+        target_rows[y, s, -1, start:],
+        magnitude[s, -1, start:],
+    )
+    error, size = diagonal[s, -1, targets[y]], magnitude[s, -1, targets[y]]
+    for j in range(len(errors)):
+        f = b[j] / a[j] if codes[j] < ALIASED else 0.0
+        after = _error_after(error, f, b[j], h_entry(v[j], f, u[j]), diagonal.shape[1] == 2)
+        errors[j] = _beyond_rounding(after, size + f * (f * u_size[j]))
 
 
 class _Work(NamedTuple):
@@ -148,14 +189,19 @@ def _eliminate(state: State, entries: Entries, s: int, move: Indices, q: int, w:
 
 @Kernel
 def try_moves(
-    state: State, entries: Entries, moves: Indices, out: Outcomes, steps: Eliminations
+    thread: Thread,
+    state: State,
+    entries: Entries,
+    moves: Indices,
+    out: Outcomes,
+    steps: Eliminations,
 ) -> None:
     """Overwrite `out` with the outcomes of `moves` (m, w), and `steps` too unless it is empty.
 
     A move that starts like the one before it reuses that part, so lexicographic order is fastest.
     """
-    for task in prange((len(moves) + TASK_MOVES - 1) // TASK_MOVES):
-        _try_task(state, entries, moves, signed(task) * TASK_MOVES, out, steps)
+    for task in share(thread, (len(moves) + TASK_MOVES - 1) // TASK_MOVES):
+        _try_task(state, entries, moves, task * TASK_MOVES, out, steps)
 
 
 @allocating_helper

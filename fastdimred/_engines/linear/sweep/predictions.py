@@ -8,7 +8,7 @@ from fastdimred._engines.linear.sweep.kernels import CHUNK
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.predicting import leader
-from fastdimred._kernels.jit import Kernel, helper, inlined, prange, signed
+from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, share
 from fastdimred._types import Array, Floats, Indices
 
 SHARING_MOVES = 8  # of one task, which go through each chunk of rows together
@@ -75,12 +75,14 @@ def outputs(
 
 
 @Kernel
-def _outputs(updates: Updates, terms: _Outputs, tie: Floats, values: Floats, labels: Array) -> None:
+def _outputs(
+    thread: Thread, updates: Updates, terms: _Outputs, tie: Floats, values: Floats, labels: Array
+) -> None:
     """Overwrite `values` (m, outputs, rows) with the outputs, or else `labels` (m, rows)."""
     count, width = updates.columns.shape
-    for task in prange((count + SHARING_MOVES - 1) // SHARING_MOVES):
+    for task in share(thread, (count + SHARING_MOVES - 1) // SHARING_MOVES):
         scratch = np.empty((width + 3, CHUNK))
-        _task_outputs(updates, terms, tie, signed(task) * SHARING_MOVES, scratch, values, labels)
+        _task_outputs(updates, terms, tie, task * SHARING_MOVES, scratch, values, labels)
 
 
 @helper

@@ -4,7 +4,7 @@ import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._engines.linear.sweep.initial import InitialProducts
-from fastdimred._kernels.jit import Kernel, prange
+from fastdimred._kernels.jit import Kernel, Thread, share
 from fastdimred._types import Floats, Indices
 
 
@@ -69,10 +69,15 @@ class Residuals:
 
 @Kernel
 def _subtract(
-    multipliers: Floats, columns: Indices, pivot: Floats, bounds: Indices, residuals: Floats
+    thread: Thread,
+    multipliers: Floats,
+    columns: Indices,
+    pivot: Floats,
+    bounds: Indices,
+    residuals: Floats,
 ) -> None:
     """Overwrite `residuals` (columns, rows) with residuals − f · pivot, where f is (splits, D)."""
-    for j in prange(len(residuals)):
+    for j in share(thread, len(residuals)):
         for s in range(len(multipliers)):
             line, z = residuals[j, bounds[s] : bounds[s + 1]], pivot[bounds[s] : bounds[s + 1]]
             f = multipliers[s, columns[j]]

@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._data.matrix import Request
+from fastdimred._data.packed import Packed
 from fastdimred._data.rows import Split, group_rows, sample_rows
 from fastdimred._data.summaries.cross_products import CrossProducts
-from fastdimred._data.summaries.moments import variances
+from fastdimred._engines.linear.sweep import direct
 from fastdimred._engines.linear.sweep.design import Design
+from fastdimred._engines.linear.sweep.direct import ProductsFromCopy
 from fastdimred._engines.linear.sweep.factorisation import Factorisation
 from fastdimred._engines.linear.sweep.history import FLUSH_LENGTH, LEAST_LOG
-from fastdimred._engines.linear.sweep.initial import ProductsFromData
+from fastdimred._engines.linear.sweep.initial import EmptyModel, ProductsFromData
 from fastdimred._engines.linear.sweep.qr import FETCHED_ROWS, suits_dual
 from fastdimred._engines.predicting import notable_shrinkage
 from fastdimred._engines.protocol import Plan, Problem
@@ -35,9 +38,17 @@ class LinearSystem(NamedTuple):
     )
 
     def prepare(
-        self, problems: Sequence[Problem], plan: Plan, sides: int = 1, residuals: bool = False
+        self,
+        problems: Sequence[Problem],
+        plan: Plan,
+        sides: int = 1,
+        residuals: bool = False,
+        copies: int = 1,
     ) -> list[tuple[Problem, Factorise]]:
-        """Each problem as its factorisation sees it, and a maker of that. See `Design`."""
+        """Each problem as its factorisation sees it, and a maker of that. See `Design`.
+
+        Each maker will be called `copies` times.
+        """
         X, weights, n_fixed = problems[0].X, problems[0].target.weights, len(self.fixed)
         if residuals:
             X.require_readable("Scoring by predictions, or by leave-one-out,")
@@ -53,9 +64,6 @@ class LinearSystem(NamedTuple):
         closed = [self.has_leverage and isinstance(p.validation, LeaveOneOut) for p in problems]
         problems = [p.in_one_split() if c else p for p, c in zip(problems, closed, strict=True)]
         splits = all_splits([problem.validation for problem in problems])
-        if sides == 1:  # the validation rows need no groups of their own
-            splits = [Split(train, train[:0]) for train, _ in splits]
-        row_groups, mix = group_rows(splits, n, weights)
         designs = [
             Design(
                 X, extra, n_fixed, offsets, weights, problem.validation.splits, None, sides,
@@ -63,26 +71,41 @@ class LinearSystem(NamedTuple):
             )
             for problem, leverage in zip(problems, closed, strict=True)
         ]  # fmt: skip
-        whole = _forecast_memory(plan, designs, row_groups.size, self.penalty is not None)
-        request = Request(row_groups, offsets[None, :d], extra)
-        products = CrossProducts(X, request, plan.most_columns, whole)
+        starts = _starts(designs, splits, plan, copies, self.penalty is not None)
 
-        def factorise(design: Design, mix: Floats, factor: float = 1.0) -> Factorisation:
+        def factorise(start: EmptyModel, factor: float = 1.0) -> Factorisation:
             if self.penalty is not None:
-                weight = mix[:, 0] @ row_groups.totals(n)[:, None]
-                spread = variances(X, row_groups, mix[:, 0], products.totals, offsets[:d])
-                penalty, shrinkage = memory.track(factor * self.penalty(spread, weight)), None
+                (spread, weight), shrinkage = start.spread, None
+                penalty = memory.track(factor * self.penalty(spread, weight))
                 if self.classify and len(self.targets):
                     shrinkage = notable_shrinkage((spread / (spread + penalty / weight)).max(0))
-                design = design._replace(penalty=penalty, shrinkage=shrinkage)
-            initial = ProductsFromData(design, products, mix)
-            return Factorisation(initial, plan.feature_groups, plan.added_columns)
+                start = start.penalised(penalty, shrinkage)
+            return Factorisation(start, plan.feature_groups, plan.added_columns)
 
-        ends = np.cumsum([len(design.splits) for design in designs])
-        return [
-            (problem, partial(factorise, design, mix[end - len(design.splits) : end]))
-            for problem, design, end in zip(problems, designs, ends, strict=True)
-        ]
+        return [(p, partial(factorise, start)) for p, start in zip(problems, starts, strict=True)]
+
+
+def _starts(
+    designs: list[Design], splits: list[Split], plan: Plan, copies: int, penalised: bool
+) -> Sequence[EmptyModel]:
+    """The designs share one copy of X, or else one cache of its cross-products."""
+    X, extra, _, offsets, weights, *_ = design = designs[0]
+    (n, d), every = X.shape, designs * copies
+    if plan.only_adds and direct.suits(every, design.n_fixed + plan.most_columns):
+        _forecast_memory(plan, every, 0, penalised)
+        packed = Packed(X, offsets[:d], extra, weights)
+        return [ProductsFromCopy(design, packed) for design in designs]
+    if design.sides == 1:  # the validation rows need no groups of their own
+        splits = [Split(train, train[:0]) for train, _ in splits]
+    row_groups, mix = group_rows(splits, n, weights)
+    whole = _forecast_memory(plan, every, row_groups.size, penalised)
+    request = Request(row_groups, offsets[None, :d], extra)
+    products = CrossProducts(X, request, plan.most_columns, whole)
+    ends = accumulate(len(design.splits) for design in designs)
+    return [
+        ProductsFromData(design, products, mix[end - len(design.splits) : end])
+        for design, end in zip(designs, ends, strict=True)
+    ]
 
 
 def _forecast_memory(plan: Plan, designs: list[Design], n_row_groups: int, penalised: bool) -> bool:

@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from math import isfinite
 
 import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._engines.linear.sweep import kernels, lookahead
+from fastdimred._engines.linear.sweep.direct import Direct, ProductsFromCopy
 from fastdimred._engines.linear.sweep.history import History
 from fastdimred._engines.linear.sweep.initial import InitialProducts
 from fastdimred._engines.linear.sweep.kernels import (
@@ -26,13 +28,21 @@ from fastdimred._types import Array, Floats, Indices, Mask
 WHOLE_WIDTH = 256  # up to here, whole matrices cost less than keeping track of feature groups
 
 
-class Tableau(History):
+class Tableau:
     """Sweeps columns, and tells what sweeps would do. Only it writes to its state."""
 
     def __init__(
         self, initial: InitialProducts, feature_groups: Sequence[Indices], capacity: int
     ) -> None:
-        super().__init__(initial, capacity, not feature_groups and initial.features is None)
+        self._state = state = initial.state()
+        memory.track(self, sum(part.nbytes for part in state) + 24 * initial.design.width)
+        self._sweeps: Direct | History
+        if isinstance(initial, ProductsFromCopy):
+            self._sweeps = Direct(initial, state, capacity)
+        else:
+            may_border = not feature_groups and initial.features is None
+            self._sweeps = History(initial, state, capacity, may_border)
+        self._losses, self._is_ranked = np.empty(initial.design.n_features), False
         self.initial, self.design, self._feature_groups = initial, initial.design, feature_groups
         self.view = State(*map(_read_only, self._state))  # for kernels that only look
         self.status = self.view.status[:, : self.design.n_features]  # (splits, d)
@@ -45,12 +55,33 @@ class Tableau(History):
 
         Returns how many were swept.
         """
-        return self._sweep(
-            columns, adding, self._sweep_residuals if self.design.residuals else None
+        follow = self._sweep_residuals if self.design.residuals else None
+        priority, self._is_ranked = self._priority if self._is_ranked else None, False
+        return self._sweeps.sweep(columns, adding, follow, priority)
+
+    def _priority(self) -> Floats:
+        priority = np.full(self.design.width, np.finfo(float).min)
+        np.negative(
+            self._losses, out=priority[: len(self._losses)], where=np.isfinite(self._losses)
         )
+        return priority
 
     def _sweep_residuals(self, t: int) -> None:
-        self.residuals.sweep(*self._logged(t))
+        self.residuals.sweep(*self._sweeps.logged(t))
+
+    @property
+    def is_too_long(self) -> bool:
+        """Whether a new start would be cheaper than more sweeps."""
+        return self._sweeps.length >= self.initial.most_sweeps
+
+    @property
+    def _history(self) -> History:
+        assert isinstance(self._sweeps, History), "the plan promised only to add single columns"
+        return self._sweeps
+
+    def rows(self, columns: Indices) -> Floats:
+        """The current rows (columns, splits, sides, D), but for their diagonal entries."""
+        return self._history.rows(columns)
 
     # The current model.
 
@@ -114,7 +145,7 @@ class Tableau(History):
 
     def release_aliases(self) -> Mask:
         """Free the aliased columns that depended on the one just removed. Returns them, (d,)."""
-        (_, row, inverse), state = self._logged(self.length - 1), self._state
+        (_, row, inverse), state = self._sweeps.logged(self._sweeps.length - 1), self._state
         freed = (state.status == ALIASED) & _depends(row, inverse, state.magnitude[:, 0])
         state.status[freed] = FREE
         return np.asarray(freed[:, : self.design.n_features].any(axis=0))
@@ -128,6 +159,17 @@ class Tableau(History):
         return np.asarray(found.any(axis=(0, 1)))
 
     # What moves would do.
+
+    def least_losses(
+        self, weights: Floats, floors: Floats, candidates: Mask, adding: bool
+    ) -> tuple[int, Floats] | None:
+        """The best column by `rank_columns`, and the two least losses; None if any is in doubt."""
+        state, losses, self._is_ranked = self._state, self._losses, adding
+        work = 16 * state.target_rows.size
+        lookahead.rank_columns(state, weights, floors, candidates, adding, losses, work=work)
+        least = losses.item(best := int(losses.argmin()))  # argmin stops at a NaN
+        losses[best] = np.inf
+        return (best, np.array([least, losses.item(losses.argmin())])) if isfinite(least) else None
 
     def try_columns(self) -> Outcomes:
         """Of each of the D columns alone."""
@@ -154,11 +196,12 @@ class Tableau(History):
         width = self.design.width
         if moves.shape[1] < 2:  # there are none
             return Entries(self._state.diagonal, self._state.targets, self._state.targets)
-        if self._whole is None and self._feature_groups and width > WHOLE_WIDTH:
+        history = self._history
+        if not history.is_whole and self._feature_groups and width > WHOLE_WIDTH:
             self._within = self._within or _GroupEntries(self.initial, self._feature_groups)
             if self._within.covers(moves):
-                return self._within.after(self._log, self.length)
-        flat = self._flush().reshape(*self._shape[:2], -1)
+                return self._within.after(history.log, history.length)
+        flat = history.flush().reshape(*self._state.diagonal.shape[:2], -1)
         return Entries(flat, np.arange(width) * width, np.arange(width))
 
 
