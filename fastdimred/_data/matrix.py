@@ -115,7 +115,7 @@ class Matrix(ABC):
         """How many columns to multiply in a pass, for a search that will take about so many."""
         # So many cost little more than reading X, if their result stays small beside it. Further
         # guesses too seldom win.
-        return VECTORS * (REGISTERS if self.shape[0] > 4000 else 2)
+        return VECTORS * min(max(self.shape[0] // 900, 1), REGISTERS)
 
 
 class Storage(Matrix):

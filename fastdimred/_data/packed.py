@@ -21,7 +21,7 @@ class Packed:
         self.panels = memory.track(buffers.empty((-(-self.width // STRIP), n * STRIP)))
         self.offsets, self.padded_width = panels.line_offsets(n), len(self.panels) * STRIP
         source = Source.of(values, shift[None], extra, weights)
-        panels.pack_all(source, np.arange(n), self.panels, 0, work=4 * self.panels.size)
+        panels.pack_all(source, np.arange(n), self.panels, work=4 * self.panels.size)
 
     def times(self, vectors: Floats, squared: bool = False) -> Floats:
         """`vectors` (m, n) times Z, or times its squares."""

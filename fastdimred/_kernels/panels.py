@@ -47,11 +47,11 @@ def multiply_strip(
 
 
 @Kernel
-def pack_all(thread: Thread, source: Source, rows: Indices, panels: Floats, first: int) -> None:
-    """Overwrite the lines from `first` on with these rows of Z, padded with zeros."""
+def pack_all(thread: Thread, source: Source, rows: Indices, panels: Floats) -> None:
+    """Overwrite `panels` with these rows of Z, padded with zeros."""
     for strip in share(thread, len(panels)):
-        panel = panels[strip, first * STRIP :]
-        for i in range(len(rows) * STRIP if strip == len(panels) - 1 else 0):
+        panel = panels[strip]
+        for i in range(len(panel) if strip == len(panels) - 1 else 0):
             panel[i] = 0.0
         pack(source, source.shift[0], rows, strip * STRIP, panel, 0)
 

@@ -13,25 +13,38 @@ class Progress:
     def __init__(self, mode: bool | str, label: str) -> None:
         interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         hidden, delay = (not interactive, DELAY) if mode == "auto" else (not mode, 0)
-        self._knows_total = False
-        self._bar = tqdm(
-            desc=label, unit=" candidates", unit_scale=True, miniters=0, leave=False,
-            disable=hidden, delay=delay,
-        )  # fmt: skip
-        self.scored, self.close = self._bar.update, self._bar.close
+        self._knows_total, self._bar = False, None
+        if not hidden:
+            self._bar = tqdm(
+                desc=label,
+                unit=" candidates",
+                unit_scale=True,
+                miniters=0,
+                leave=False,
+                delay=delay,
+            )
 
     def set_total(self, total: int | None) -> None:
-        self._bar.total, self._knows_total = total, total is not None
+        if self._bar is not None:
+            self._bar.total, self._knows_total = total, total is not None
 
     def begin_move(self, n_candidates: int) -> None:
-        if not self._knows_total:
+        if self._bar is not None and not self._knows_total:
             self._bar.total = self._bar.n + n_candidates
+
+    def scored(self, n_candidates: int) -> None:
+        if self._bar is not None:
+            self._bar.update(n_candidates)
 
     def advance(self, n_candidates: int) -> None:
         self.begin_move(n_candidates)
         self.scored(n_candidates)
 
     def end_move(self, size: int, score: float) -> None:
-        if not self._bar.disable:
+        if self._bar is not None:
             self._bar.set_postfix_str(f"size {size}, score {score:.4g}", refresh=False)
             self._bar.update(0)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()

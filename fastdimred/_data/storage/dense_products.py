@@ -34,12 +34,14 @@ def products(values: Array, request: Request) -> Products:
     work = 2.0 * n * max(len(groups.labels), 1) * width * (len(picked) + 8)
     # Parts depend on the shape and the budget alone, so sums round alike for any number of threads.
     size = int(np.prod(shape)) + 2 * groups.size * width * request.totals
-    affordable = min(max(PARTS_VALUES, n * width // 16), memory.for_caches() / 8) // max(size, 1)
+    is_scatter = len(picked) == width  # any other pass is bound by memory, which the parts add to
+    affordable = max(PARTS_VALUES, n * width / 16) if is_scatter else n * width / 64
+    affordable = min(affordable, memory.for_caches() / 8) // max(size, 1)
     parts = int(max(min(MAX_PARTS, affordable, work // PART_WORK, n // 1024), 1))
     parts = 1 << parts.bit_length() - 1
 
     # Each part's columns are cut into enough pieces to keep every thread busy.
-    wanted, is_scatter = -(-thread_count() // parts), len(picked) == width
+    wanted = -(-thread_count() // parts)
     if is_scatter and not NARROW[0] <= width <= NARROW[1]:
         kernel, arguments, pieces = tiles.scatter, [], _pairs_of_tiles(width, wanted)
         stripe = min(tiles.MOST_TILE_ROWS * groups.size, n)

@@ -104,7 +104,7 @@ class CrossProducts:
         batch = matrix.fetch_size(expected_columns)
         cheap = WHOLE_A_STEP * expected_columns + WHOLE_AT_FIRST
         cheap = width <= max(cheap if matrix.dense else cheap / 2, CALL_COST * matrix.dense)
-        room = min(max(n * width / 4, 2**17), memory.for_caches() / 8 / PASS_COPIES)
+        room = min(max(n * width / 4, 2**20), memory.for_caches() / 8 / PASS_COPIES)
         whole = whole or (cheap and n_groups * width**2 <= room)
         picked = None if whole else np.arange(d, width)
         first = matrix.products(request._replace(picked=picked))

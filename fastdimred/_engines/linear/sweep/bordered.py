@@ -26,9 +26,7 @@ from fastdimred._engines.linear.sweep.kernels import (
 )
 from fastdimred._engines.linear.sweep.packed_rows import RowProduct
 from fastdimred._kernels.jit import helper
-from fastdimred._kernels.panels import pack_all
 from fastdimred._kernels.simd import STRIP
-from fastdimred._kernels.source import Source
 
 LEAST_VALUES = 2**14  # of one row; a log of shorter ones stays in the cache
 MOST_GROUPS = 10  # the arithmetic grows with their square, and the log only with their number
@@ -62,11 +60,12 @@ class Bordered(NamedTuple):
         """Sweep a column in, unless it is too imprecise; return whether it was."""
         if not _border(state, *self, t, rows, column):
             return False
-        fetched, none = rows.values[:, rows.slots[0]], np.empty((0, 0))
-        source = Source.of(fetched, np.zeros((1, fetched.shape[1])), none, None)
-        n_groups, panels = len(fetched), self.product.panels
-        pack_all(source, np.arange(n_groups), panels, t * n_groups, work=8 * fetched.size)
-        self.product.sweep(state, self.narrow.columns, self.narrow.pivots, t, (t + 1) * n_groups)
+        columns, pivots, n_lines = (
+            self.narrow.columns,
+            self.narrow.pivots,
+            (t + 1) * len(rows.values),
+        )
+        self.product.sweep(state, columns, pivots, t, n_lines, rows.values, rows.slots.item(0))
         return True
 
 

@@ -40,9 +40,7 @@ from fastdimred._kernels.simd import STRIP
 from fastdimred._types import Floats, Indices
 
 MOST_VALUES = 2**21  # of X: its copy should stay in the cache
-MOST_WORK = (
-    2500  # rows × splits × sides; beyond it a log, whose cost is free of the rows, is faster
-)
+MOST_WORK = 4000  # rows × splits × sides; beyond it a log, whose cost has no rows in it, is faster
 MOST_ROWS_A_COLUMN, FEW_ROWS = 3, 300  # beyond both, the data's whole matrices are faster
 
 

@@ -27,6 +27,7 @@ from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.protocol import NO_COLUMNS, Moves
 from fastdimred._types import Array, Indices, Mask
 
+FEW_FEATURES = 8  # whose QR costs little more than that of one
 WIDEST_CORE = 32  # wider moves are feature groups, which have no columns in common
 
 
@@ -135,10 +136,16 @@ class Factorisation:
 
     def _recompute(self, columns: Indices) -> None:
         """Renew the imprecise entries of unselected columns, and find which of them are aliased."""
-        where = self._imprecise(columns, FREE, RECOMPUTED)
-        if (wanted := where.any(axis=0)).any():
-            fresh = self.by_qr(self.subset).state(columns[wanted])
-            self.tableau.replace_columns(columns[wanted], fresh, where[:, wanted])
+        subset = self.subset
+        # Most are constant or copies of the newest column, which a far smaller QR shows.
+        for features in [subset[-1:]] * (len(subset) > FEW_FEATURES) + [subset]:
+            where = self._imprecise(columns, FREE, RECOMPUTED)
+            if not (wanted := where.any(axis=0)).any():
+                return
+            fresh, where = self.by_qr(features).state(columns[wanted]), where[:, wanted]
+            if features is not subset:
+                where &= fresh.status == ALIASED
+            self.tableau.replace_columns(columns[wanted], fresh, where)
             self.has_aliases |= bool((self.tableau.status[:, columns] == ALIASED).any())
 
     def _check_groups(self, columns: Indices) -> None:
