@@ -42,6 +42,7 @@ MAX_CANCELLATION = 1e7
 # An aliased column depends on a selected one if removing that one frees this share of its squared
 # norm. Rounding alone frees at most MAX_CANCELLATION · eps².
 DEPENDENCE = 1e-22
+PART_OF_DEPENDENCY = 1e-7  # only a guess rests on this: a smaller part is taken for rounding
 POOR_SHIFT = 1e3  # squares about the shift may be this much larger than those about the mean
 DUAL_CANCELLATION = 1e-4  # below this, 1 − ‖q‖² is computed from the complement of q
 DISTANCE_CANCELLATION = 1e-2  # a distance that subtraction cuts to this share is summed afresh

@@ -35,23 +35,26 @@ def aligned(size: int) -> Floats:
     return values[-np.intp(values.ctypes.data) % 64 // 8 :][:size]
 
 
-def _operation(emit: Callable[..., None]) -> Callable[..., None]:
+def operation(result: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make a numba function from one that writes LLVM code. Arrays reach it as pointers."""
 
-    def typed(_: Any, *kinds: Any) -> Any:
-        def generate(context: Any, builder: Any, _: Any, packed: Any) -> None:
-            values = cgutils.unpack_tuple(builder, packed[0])
-            for i, kind in enumerate(kinds):
-                if isinstance(kind, types.Array):
-                    values[i] = context.make_array(kind)(context, builder, values[i]).data
-                    values[i].is_unsigned = kind.dtype in types.unsigned_domain
-            emit(builder, *values)
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
+        def typed(_: Any, *kinds: Any) -> Any:
+            def generate(context: Any, builder: Any, _: Any, packed: Any) -> Any:
+                values = cgutils.unpack_tuple(builder, packed[0])
+                for i, kind in enumerate(kinds):
+                    if isinstance(kind, types.Array):
+                        values[i] = context.make_array(kind)(context, builder, values[i]).data
+                        values[i].is_unsigned = kind.dtype in types.unsigned_domain
+                return emit(builder, *values)
 
-        kinds = tuple(map(types.unliteral, kinds))
-        return types.void(types.StarArgTuple(kinds)), generate
+            kinds = tuple(map(types.unliteral, kinds))
+            return result(types.StarArgTuple(kinds)), generate
 
-    operation: Callable[..., None] = intrinsic(typed)
-    return operation
+        compiled: Callable[..., Any] = intrinsic(typed)
+        return compiled
+
+    return define
 
 
 def _registers(builder: Any, array: Any, at: Any) -> list[Any]:
@@ -81,26 +84,26 @@ def _shuffle(builder: Any, first: Any, second: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_INT32, LANES)(lanes))
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_REGISTER(None), value, _INT32(0))
-    return _shuffle(builder, first, first, [0] * LANES)
+def splat(builder: Any, value: Any, width: int = LANES) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, width)(None), value, _INT32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT32, width)([0] * width))
 
 
-def _call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
 
 
-@_operation
+@operation(types.void)
 def pack_line(
     builder: Any, values: Any, at: Any, shift: Any, k: Any, scale: Any, panel: Any, to: Any
 ) -> None:
     """panel[to:] = (values[at:] − shift[k:]) · scale, from any real dtype."""
     line = map(builder.fsub, _load(builder, values, at), _load(builder, shift, k))
-    _store(builder, [builder.fmul(part, _spread(builder, scale)) for part in line], panel, to)
+    _store(builder, [builder.fmul(part, splat(builder, scale)) for part in line], panel, to)
 
 
-@_operation
+@operation(types.void)
 def transpose(builder: Any, values: Any, at: Any, step: Any, panel: Any, to: Any) -> None:
     """Write LANES lines to panel[to:], of a strip with column j at values[at + j · step]."""
     half, zipped, squares = LANES // 2, [lane // 2 + lane % 2 * LANES for lane in range(LANES)], []
@@ -127,7 +130,7 @@ def _prefetch(builder: Any, index: Any, *ahead: Any) -> None:
     for part in range(STRIP // CACHE_LINE):
         address = builder.gep(values, [_offset(builder, first, part, gap)])
         arguments = builder.bitcast(address, cgutils.voidptr_t), *map(_INT32, (0, 2, 1))  # into L2
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), *arguments)
 
 
 def _product(count: int) -> Callable[..., None]:
@@ -145,9 +148,9 @@ def _product(count: int) -> Callable[..., None]:
             held = list(map(builder.load, sums))
             for m in range(count):
                 place = _offset(builder, builder.add(first, loop.index), m, step)
-                factor = _spread(builder, builder.load(builder.gep(vectors, [place])))
+                factor = splat(builder, builder.load(builder.gep(vectors, [place])))
                 name = f"llvm.fmuladd.v{LANES}f64"
-                totals += [_call(builder, name, _REGISTER, x, factor, held.pop(0)) for x in line]
+                totals += [call(builder, name, _REGISTER, x, factor, held.pop(0)) for x in line]
             for total, pointer in zip(held + totals, sums, strict=True):
                 builder.store(total, pointer)
             body = builder.block
@@ -162,7 +165,7 @@ def _product(count: int) -> Callable[..., None]:
                 ]
             _store(builder, line, out, place)
 
-    return _operation(emit)
+    return operation(types.void)(emit)
 
 
 def _unroll(module: Any, branch: Any, count: int) -> None:

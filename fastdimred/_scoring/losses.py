@@ -13,7 +13,7 @@ import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Matrix
-from fastdimred._kernels.jit import helper
+from fastdimred._kernels.jit import allocating_helper, unsigned
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.target import Target
 from fastdimred._types import Floats, Indices, Mask
@@ -201,37 +201,41 @@ def margin_probabilities(margins: Floats) -> Floats:
     return np.maximum(margins / 2 - thresholds.max(axis=0), 0)
 
 
-@helper
+@allocating_helper
 def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> None:
     """Add the losses of `predicted` (targets, the fold's rows or more) to `out` (bins + 3,)."""
-    start, count, n_targets = (
-        rows.bounds[fold],
-        rows.bounds[fold + 1] - rows.bounds[fold],
-        len(predicted),
-    )
-    for i in range(count):
-        loss = error = change = 0.0
-        top, has_neighbour = 0, i > 0 and rows.rows[start + i] == rows.rows[start + i - 1] + 1
-        for t in range(n_targets):
-            value, truth = predicted[t, i], rows.truth[t, start + i]
-            clipped = min(max(value, rows.limits[t, LOW]), rows.limits[t, HIGH])
-            loss += min((clipped - truth) ** 2, rows.limits[t, CAP]) * rows.limits[t, SCALE]
-            error += (value - truth) ** 2 * rows.score_scales[fold, t]
-            top = t if value > predicted[top, i] else top
-            if has_neighbour:
-                step = (truth - rows.truth[t, start + i - 1]) * rows.limits[t, SCALE]
-                change += step * (value - predicted[t, i - 1])
-        loss = np.nan if np.isnan(error) else loss
+    start, stop = rows.bounds[fold], rows.bounds[fold + 1]
+    numbers, weights, bins = rows.rows[start:stop], rows.weights[start:stop], rows.bins[start:stop]
+    parts = np.zeros((5, stop - start))
+    loss, error, change, top, top_truth = parts[0], parts[1], parts[2], parts[3], parts[4]
+    for t in range(len(predicted)):
+        values, truth, limits = predicted[t], rows.truth[t, start:stop], rows.limits[t]
+        low, high, cap, scale = limits[LOW], limits[HIGH], limits[CAP], limits[SCALE]
+        score_scale = rows.score_scales[fold, t]
+        for i in range(len(truth)):
+            loss[i] += min((min(max(values[i], low), high) - truth[i]) ** 2, cap) * scale
+            error[i] += (values[i] - truth[i]) ** 2 * score_scale
+        for i in range(len(truth) - 1):
+            step = (truth[i + 1] - truth[i]) * scale * (values[i + 1] - values[i])
+            change[i] += step if numbers[i + 1] == numbers[i] + 1 else 0.0
+        for i in range(len(truth) * rows.classifies):
+            if t == 0 or values[i] > top[i]:
+                top[i], top_truth[i] = values[i], truth[i]
+    errors = changes = squares = 0.0
+    for i in range(len(loss)):
+        out[unsigned(bins[i])] += weights[i] * (np.nan if np.isnan(error[i]) else loss[i])
         if rows.classifies:
-            chosen = n_targets > 1 or predicted[0, i] > 0.5
-            error = (rows.truth[top, start + i] != chosen) * rows.score_scales[fold, 0]
-        out[rows.bins[start + i]] += rows.weights[start + i] * loss
-        out[ERROR] += rows.weights[start + i] * error
-        out[CHANGES] += change
-        out[SQUARED_CHANGES] += change * change
+            chosen = len(predicted) > 1 or top[i] > 0.5
+            error[i] = (top_truth[i] != chosen) * rows.score_scales[fold, 0]
+        errors += weights[i] * error[i]
+        changes += change[i]
+        squares += change[i] * change[i]
+    out[ERROR] += errors
+    out[CHANGES] += changes
+    out[SQUARED_CHANGES] += squares
 
 
-@helper
+@allocating_helper
 def _add_each(
     rows: HeldOutRows, fold: int, predicted: Floats, places: Indices, out: Floats
 ) -> None:

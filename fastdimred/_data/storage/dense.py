@@ -14,6 +14,7 @@ from fastdimred._kernels.threads import in_threads, thread_count
 from fastdimred._types import Array, Floats, Indices
 
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
+ONLY_TOTALS = 4  # times as many, for a pass without products: those are few, and start slower jobs
 CACHED_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
 ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
 LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
@@ -29,7 +30,9 @@ class Dense(HostBlock):
 
     def take(self, columns: Indices) -> HostBlock:
         memory.require(self.values.itemsize * self.shape[0] * len(columns))
-        return self._like(memory.track(self.values[:, columns]))
+        by_rows = self.values.flags.c_contiguous  # `take` is then faster; otherwise it copies all
+        part = self.values.take(columns, axis=1) if by_rows else self.values[:, columns]
+        return self._like(memory.track(part))
 
     def take_rows(self, rows: Indices | slice) -> HostBlock:
         if isinstance(rows, slice):
@@ -87,7 +90,10 @@ class Dense(HostBlock):
         )
 
     def products(self, request: Request) -> Products:
-        if self.values.size <= SMALL_VALUES or not is_readable(self.values):
+        only_totals = request.picked is not None and not len(request.picked)
+        if self.values.size <= SMALL_VALUES * (
+            ONLY_TOTALS if only_totals else 1
+        ) or not is_readable(self.values):
             return portable.products(self, request, 16 * CACHED_VALUES)
         if dense_products.suits_bytes(self.values, request):
             return dense_products.byte_products(self.values, request)

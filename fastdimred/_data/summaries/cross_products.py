@@ -120,3 +120,12 @@ class CrossProducts:
         self.rows.store(picked, first.cross)
         self.factors = cache(partial(group_factors, matrix, request))
         self.extra_rows = first.cross[:, d:] if whole else first.cross
+        self._matrix, self._request = matrix, request
+
+    def among(self, columns: Indices) -> Floats:
+        """(groups, columns, columns), of X's own columns."""
+        if self.rows.whole is not None:
+            return self.rows.whole[:, columns[:, None], columns]
+        shift, extra = self._request.shift[:, columns], self._request.extra[:0]
+        request = Request(self.groups, shift, extra, totals=False)
+        return self._matrix.take(columns).products(request).cross

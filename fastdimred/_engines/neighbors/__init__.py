@@ -1,1 +1,1 @@
-"""Nearest neighbours."""
+"""Nearest neighbours: by a tree on few columns, and otherwise by scanning the rows."""

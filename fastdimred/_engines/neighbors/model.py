@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,12 @@ from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from fastdimred._data import buffers, memory
 from fastdimred._engines import translation as t
 from fastdimred._engines.columns import ColumnEngine
-from fastdimred._engines.neighbors import kernels
-from fastdimred._engines.neighbors.kernels import BUNDLE, Queries
+from fastdimred._engines.neighbors import scans, tree
+from fastdimred._engines.neighbors.votes import Voting, row_bits
 from fastdimred._engines.predicting import CLASSIFIER, REGRESSOR, Predictions, greatest_class
 from fastdimred._engines.protocol import EngineMaker, Model, Moves, Plan, Problem
+from fastdimred._kernels.lanes import WIDTH
+from fastdimred._kernels.threads import thread_count
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import LeaveOneOut, all_splits
 from fastdimred._tolerances import LAST_TIE_BREAK, TINY
@@ -77,7 +79,7 @@ class Neighbors(Model):
 
 def _working_size(n_rows: int, n_votes: int, n_selected: int, width: int) -> int:
     """The bytes of the smallest batch: the selected columns, and a bundle's columns and votes."""
-    return 8 * (3 * n_rows * n_selected + BUNDLE * 2 * (n_rows * width + n_votes))
+    return 8 * (3 * n_rows * n_selected + WIDTH * 2 * (n_rows * width + n_votes))
 
 
 class NeighborsEngine(ColumnEngine):
@@ -85,9 +87,14 @@ class NeighborsEngine(ColumnEngine):
 
     def __init__(self, model: Neighbors, problem: Problem, skips_self: bool) -> None:
         super().__init__(problem, model.standardize, shift=False)
-        self._model, self._skips_self, self._splits = model, skips_self, problem.validation.splits
+        self._splits = problem.validation.splits
         targets = problem.target.indicators() if model.classify else problem.target.columns
         self._targets = memory.track(np.array(targets.T, order="C"))
+        self._voting = Voting(
+            model.k, model.by_distance, self._targets, skips_self, row_bits(len(self._targets))
+        )
+        self._n_pairs = sum(len(train) * len(rows) for train, rows in self._splits)
+        self._spreads = np.full((2, problem.X.shape[1]), np.nan)  # see `_explained_spread`
 
     def outputs(self, moves: Moves) -> Predictions:
         if not self.classifies:
@@ -99,99 +106,128 @@ class NeighborsEngine(ColumnEngine):
         return Predictions(greatest_class(self._votes(moves), self.class_tie(moves)))
 
     def batch_size(self, width: int) -> int:
-        pairs = sum(len(train) * len(rows) for train, rows in self._splits) * max(width, 1)
+        pairs = self._n_pairs * max(width, 1)
         n, votes = self.problem.X.shape[0], len(self.held_out.rows) * self.n_outputs
         memory.require(_working_size(n, votes, len(self.subset), width))
         most = min(
             memory.batch_values(2 * memory.BATCH_VALUES) // (votes + n * width),
             BATCH_PAIRS // pairs,
         )
-        return max(most // BUNDLE, 1) * BUNDLE
-
-    def _queries(self) -> Iterator[tuple[int, Queries, slice]]:
-        """Each split's validation rows, some at a time, and their place among all of them."""
-        k, by_distance = self._model.k, self._model.by_distance
-        for s, (train, rows) in enumerate(self._splits):
-            step = max(memory.batch_values() // (2 * len(train)), 1)  # distances, and their order
-            offset = self.held_out.split_bounds[s]
-            for start in range(0, len(rows), step):
-                part = np.array(rows[start : start + step])
-                found = Queries(
-                    np.sort(train), part, k, by_distance, self._targets, self._skips_self
-                )
-                yield s, found, slice(offset + start, offset + start + len(part))
+        return max(most // WIDTH, 1) * WIDTH
 
     def _votes(self, moves: Moves) -> Floats:
         """(m, outputs, rows): the mean target of each row's neighbours."""
         out = np.empty((len(moves), self.n_outputs, len(self.held_out.rows)))
         subset = np.sort(self.subset)
-        if not moves.n_leaving and moves.width:
-            self._add(subset, moves.joining, out)
-        elif moves.n_leaving < moves.width:  # swaps, which are rare
-            for i, (leaving, joining) in enumerate(zip(moves.leaving, moves.joining, strict=True)):
-                self._add(np.setdiff1d(subset, leaving), joining[None], out[i : i + 1])
-        elif moves.n_leaving < len(subset):
+        size, swaps = (
+            len(subset) + moves.width - 2 * moves.n_leaving,
+            0 < moves.n_leaving < moves.width,
+        )
+        if not size:
+            self._average(out)
+        elif swaps or self._suits_tree(moves, size):
+            self._search(moves.subsets(subset), out)
+        elif moves.n_leaving == moves.width:
             self._remove(subset, moves.leaving, out)
         else:
-            self._average(out)
+            self._add(subset, moves.joining, out)
         return out
 
-    def _distances(self, subset: Indices) -> Iterator[tuple[int, Queries, slice, Floats, Floats]]:
-        """`_queries`, with the subset's columns and its squared distances (rows, train)."""
+    def _suits_tree(self, moves: Moves, size: int) -> bool:
+        """Compares the processor cycles for one move, as measured on Gaussian and real data."""
+        n, n_queries, k = len(self._targets), len(self.held_out.rows), self._voting.k
+        n_train, count = self._n_pairs / n_queries, len(moves)
+        visited = min((60 + 6 * k) * 1.8 ** min(size - 1, 30), n_train)
+        by_tree = 150 * n + len(self._splits) * n_train * 5 * (size + 2)
+        by_tree += max(n_queries, WIDTH * len(self._splits)) * visited * (k + size) / 4
+        staying = size - moves.width
+        scanned = min(3 * (k * n_train) ** 0.5, n_train) if staying else n_train
+        each = n_train / 2 if moves.n_leaving else scanned * (k + 1) / 4
+        shared = n_train * (size / 3 + 8 * (not moves.n_leaving))
+        by_scan = n_queries * (shared + each * (count + -count % WIDTH)) / count
+        fits = 8 * thread_count() * tree.thread_values(n, size) < memory.available()
+        return fits and by_tree < by_scan
+
+    @cached_property
+    def _row_lists(self) -> list[tree.RowLists]:
+        sides = zip(*self._splits, strict=True)
+        return [
+            tree.RowLists(memory.track(np.concatenate(side)), np.cumsum([0, *map(len, side)]))
+            for side in sides
+        ]
+
+    def _search(self, subsets: Indices, out: Floats) -> None:
+        columns, positions = np.unique(subsets, return_inverse=True)
+        memory.require(8 * tree.thread_values(len(self._targets), subsets.shape[1]))
+        values, scales = self.read(columns), self.scales.take(columns, axis=1)
+        work = 500 * len(subsets) * len(self.held_out.rows)
+        positions = positions.reshape(subsets.shape)
+        tree.search(values, scales, positions, *self._row_lists, self._voting, out, work=work)
+
+    def _distances(self, subset: Indices) -> Iterator[tuple[int, scans.Queries, Floats, Floats]]:
+        """Each split's validation rows, some at a time; the subset's columns; and its distances."""
         values = self.read(subset)
-        for s, queries, place in self._queries():
-            found, scales = (
-                np.empty((len(queries.rows), len(queries.train))),
-                self.scales[s, subset],
-            )
-            kernels.distances(values, scales, queries, found, work=found.size * len(values))
-            yield s, queries, place, values, found
+        for s, (train, rows) in enumerate(self._splits):
+            step = max(memory.batch_values() // (2 * len(train)), 1)  # distances, and their order
+            for start in range(0, len(rows), step):
+                part, first = np.array(rows[start : start + step]), self.held_out.split_bounds[s]
+                queries = scans.Queries(np.array(train), part, int(first) + start, self._voting)
+                found, scales = np.empty((len(part), len(train))), self.scales[s, subset]
+                scans.distances(values, scales, queries, found, work=found.size * len(values))
+                yield s, queries, values, found
 
     def _add(self, subset: Indices, joining: Indices, out: Floats) -> None:
         count, width = joining.shape
-        padded = np.resize(joining, (-(-count // BUNDLE) * BUNDLE, width))
-        bundles = padded.reshape(-1, BUNDLE, width).swapaxes(1, 2)
-        added = buffers.empty((len(bundles), self.problem.X.shape[0], width, BUNDLE))
-        added[:] = self.read(bundles.ravel()).reshape(*bundles.shape, -1).transpose(0, 3, 1, 2)
-        for s, queries, place, _, base in self._distances(subset):
+        padded = np.resize(joining, (n_bundles := -(-count // WIDTH), WIDTH, width))
+        bundles = padded.swapaxes(1, 2)
+        added = buffers.empty((n_bundles, n := len(self._targets), width, WIDTH))
+        added[:] = self.read(bundles.ravel()).reshape(*bundles.shape, n).transpose(0, 3, 1, 2)
+        for s, queries, _, base in self._distances(subset):
             order, slack = np.empty(base.shape, np.intp), np.empty(len(base), np.intp)
-            kernels.sort_roughly(base, order, slack, work=8 * base.size)
-            votes, scales = np.empty(out[..., place].shape), self.scales[s][bundles].copy()
-            kernels.add_columns(
-                base, order, slack, added, scales, queries, votes, work=base.size * count
-            )
-            out[..., place] = votes
+            scans.sort_roughly(base, order, slack, work=8 * base.size)
+            scales, work = self.scales[s][bundles].copy(), base.size * count
+            scans.add_columns(base, order, slack, added, scales, queries, out, work=work)
 
     def _remove(self, subset: Indices, leaving: Indices, out: Floats) -> None:
         positions = subset.searchsorted(leaving)
-        for s, queries, place, values, base in self._distances(subset):
-            votes, work = np.empty(out[..., place].shape), base.size * len(out)
-            kernels.remove_columns(
-                base, values, self.scales[s, subset], positions, queries, votes, work=work
-            )
-            out[..., place] = votes
+        for s, queries, values, base in self._distances(subset):
+            scales, work = self.scales[s, subset], base.size * len(out)
+            scans.remove_columns(base, values, scales, positions, queries, out, work=work)
 
     def _average(self, out: Floats) -> None:
         """With no features, every training row is a neighbour."""
-        for _, queries, place in self._queries():
-            total, count = self._targets[queries.train].sum(axis=0)[:, None], len(queries.train)
-            if queries.skips_self:
-                total, count = total - self._targets[queries.rows].T, count - 1
-            out[..., place] = total / count
+        for (train, rows), first in zip(self._splits, self.held_out.split_bounds, strict=False):
+            total, count = self._targets[train].sum(axis=0)[:, None], len(train)
+            if self._voting.skips_self:
+                total, count = total - self._targets[rows].T, count - 1
+            out[..., first : first + len(rows)] = total / count
 
     def tie_break_scores(self, moves: Moves) -> Floats | None:
         """Votes are coarse too, so the distance to each class's centre settles what they leave."""
         if (scores := super().tie_break_scores(moves)) is None:
             return None
-        subsets = (moves[i : i + 1].subsets(self.subset)[0] for i in range(len(moves)))
-        return scores + LAST_TIE_BREAK * np.array(list(map(self._explained_spread, subsets)))
+        return scores + LAST_TIE_BREAK * self._explained_spread(moves)
 
-    def _explained_spread(self, columns: Indices) -> float:
+    def _explained_spread(self, moves: Moves) -> Floats:
         """The share of the validation rows' spread that their classes' training means explain."""
-        values, within, total = self.read(columns).T, 0.0, 0.0
+        used = np.union1d(self.subset, moves.columns)
+        new = used[np.isnan(self._spreads[0, used])]
+        step = max(memory.batch_values() // len(self._targets) // 2, 1)
+        for start in range(0, len(new), step):
+            self._spreads[:, new[start : start + step]] = self._column_spreads(
+                new[start : start + step]
+            )
+        batches = moves.batches(memory.batch_values() // (len(self.subset) + moves.width + 1) // 4)
+        parts = [self._spreads[:, part.subsets(self.subset)].sum(axis=2) for part in batches]
+        within, total = np.hstack(parts)
+        return 1 - np.divide(within, total, out=np.ones(len(moves)), where=total > 0)
+
+    def _column_spreads(self, columns: Indices) -> Floats:
+        """(2, columns): within the classes, and in all."""
+        values, spreads = self.read(columns).T, np.zeros((2, len(columns)))
         for scales, (train, rows) in zip(self.scales[:, columns], self._splits, strict=True):
             members, centred = self._targets[train], values - values[train].mean(axis=0)
             means = members.T @ centred[train] / np.maximum(members.sum(axis=0), 1)[:, None]
-            total += (centred[rows] ** 2).sum(axis=0) @ scales
-            within += ((centred[rows] - self._targets[rows] @ means) ** 2).sum(axis=0) @ scales
-        return 1 - within / total if total else 0.0
+            spreads[0] += ((centred[rows] - self._targets[rows] @ means) ** 2).sum(axis=0) * scales
+            spreads[1] += (centred[rows] ** 2).sum(axis=0) * scales
+        return spreads

@@ -54,6 +54,7 @@ class Factorisation:
         self._group_of = np.full(self.design.n_features, -1)
         for index, group in enumerate(feature_groups):
             self._group_of[group] = index
+        self._aliased_in_group: Mask | bool = False  # see `_find_aliases`
         self._group_checked = np.zeros(len(feature_groups), bool)
         self._capacity, self._targets = self.design.n_fixed + capacity, self.design.targets
         self.tableau = Tableau(initial, feature_groups, self._capacity)
@@ -84,7 +85,11 @@ class Factorisation:
         self._check_precision()
 
     def _add(self, columns: Indices) -> None:
-        if self.design.penalty is None or not suits_dual(self.design, len(columns) // 2):
+        if (
+            self.design.penalty is None
+            or len(columns) < 2
+            or not suits_dual(self.design, len(columns) // 2)
+        ):
             columns = self._sweep_in(columns)
             if len(columns):
                 self._recompute(columns)
@@ -108,6 +113,7 @@ class Factorisation:
         return np.array(others, np.intp)
 
     def _remove(self, column: int) -> None:
+        self._forget_group_aliases()
         self._selected[column] = False
         del self._order[column]
         swept = self.tableau.sweep(np.array([column]), adding=False)
@@ -123,6 +129,7 @@ class Factorisation:
             self.tableau.replace_errors(self.by_qr(self.subset).state(self._targets))
 
     def _restart(self) -> None:
+        self._aliased_in_group = False
         always_aliased = self.tableau.status == ALWAYS_ALIASED
         del self.tableau  # free its memory first
         initial = self.by_qr(self.subset, self.design.residuals)
@@ -136,17 +143,37 @@ class Factorisation:
 
     def _recompute(self, columns: Indices) -> None:
         """Renew the imprecise entries of unselected columns, and find which of them are aliased."""
-        subset = self.subset
-        # Most are constant or copies of the newest column, which a far smaller QR shows.
-        for features in [subset[-1:]] * (len(subset) > FEW_FEATURES) + [subset]:
+        where = self._imprecise(columns, FREE, RECOMPUTED)
+        if len(self._order) > FEW_FEATURES and where.any():
+            self._find_aliases(columns[where.any(axis=0), None])
             where = self._imprecise(columns, FREE, RECOMPUTED)
-            if not (wanted := where.any(axis=0)).any():
-                return
-            fresh, where = self.by_qr(features).state(columns[wanted]), where[:, wanted]
-            if features is not subset:
-                where &= fresh.status == ALIASED
-            self.tableau.replace_columns(columns[wanted], fresh, where)
+        if (wanted := where.any(axis=0)).any():
+            fresh = self.by_qr(self.subset).state(columns[wanted])
+            self.tableau.replace_columns(columns[wanted], fresh, where[:, wanted])
             self.has_aliases |= bool((self.tableau.status[:, columns] == ALIASED).any())
+
+    def _find_aliases(self, units: Indices) -> None:
+        """Prove exact dependencies of these units (m, w) by a QR of just the columns involved.
+
+        A group's column may be spanned only with the help of its earlier ones. That holds until
+        some column leaves the subset.
+        """
+        subset, found = self.subset, np.zeros(self.tableau.status.shape, bool)
+        for some in units[:, None] if units.shape[1] > 1 else [units]:
+            involved = self.tableau.likely_spanning(list(some), subset[-1:])
+            features, columns = subset[involved[subset]], some[involved[some]]
+            if len(columns):
+                features = np.append(features, columns) if units.shape[1] > 1 else features
+                found[:, columns] = self.by_qr(features).aliased(columns)
+        self.tableau.set_aliased(found, True)
+        self.has_aliases |= bool(found.any())
+        if units.shape[1] > 1:
+            self._aliased_in_group = found | self._aliased_in_group
+
+    def _forget_group_aliases(self) -> None:
+        if self._aliased_in_group is not False:
+            self.tableau.set_aliased(self._aliased_in_group & ~self._selected, False)
+            self._aliased_in_group = False
 
     def _check_groups(self, columns: Indices) -> None:
         """Find the columns that their own feature group spans, as in a full set of dummies."""
@@ -164,6 +191,10 @@ class Factorisation:
         self._recompute(columns[~self._selected[columns]])
         if moves.shape[1] > 1:
             self._check_groups(columns)
+            groups = self._group_of[moves]
+            joins_one = (groups == groups[:, :1]).all(axis=1) & (groups[:, 0] >= 0)
+            if (joins_one := joins_one & ~self._selected[moves[:, 0]]).any():
+                self._find_aliases(moves[joins_one])
             if (self.tableau.status[:, columns] == RECOMPUTED).any():
                 self._restart()
 
@@ -176,6 +207,8 @@ class Factorisation:
 
     def measure(self, moves: Moves, measure: Measure) -> tuple[Array, Mask]:
         """The values after each move, and whether every feature or group that joins has effect."""
+        if 0 < moves.n_leaving < moves.width:
+            self._forget_group_aliases()
         values, useful = self._measure(moves, measure)
         if moves.n_leaving:
             useful[:, : moves.n_leaving] = True

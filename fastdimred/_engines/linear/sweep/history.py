@@ -49,6 +49,11 @@ class History:
     def is_whole(self) -> bool:
         return self._whole is not None
 
+    @property
+    def has_rows(self) -> bool:
+        """Whether `rows` are to be had without changing the form of the log."""
+        return self._bordered is None
+
     def _new_log(self, capacity: int, cache: bool = False) -> Log:
         memory.require(capacity * self._row_bytes)
         log = Log.empty(capacity, self._state, self._shape[2])

@@ -8,7 +8,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from fastdimred._data import buffers, memory
-from fastdimred._data.matrix import Request
 from fastdimred._data.rows import Split
 from fastdimred._data.storage.kinds import wrap
 from fastdimred._data.summaries.cross_products import CrossProducts, RowCache
@@ -162,7 +161,4 @@ class ProductsFromData(EmptyModel):
         np.matmul(mix, products.extra_rows.swapaxes(0, 1)[-len(target_rows) :], out=target_rows)
 
     def among(self, columns: Indices) -> Floats:
-        design = self.design
-        shift, no_extra = design.offsets[None, columns], design.extra[:0]
-        request = Request(self._products.groups, shift, no_extra, totals=False)
-        return np.tensordot(self.mix, design.X.take(columns).products(request).cross, 1)
+        return np.tensordot(self.mix, self._products.among(columns), 1)

@@ -274,6 +274,10 @@ class ProductsByQR(InitialProducts):
                 magnitude[0, aliased] = part.scale[aliased]
         return state
 
+    def aliased(self, columns: Indices) -> Mask:
+        """(splits, columns): whether the subset spans them, or else its earlier columns do."""
+        return np.array([part.status == ALIASED for part in self._residuals(columns)])
+
     def training_residuals(self, columns: Indices) -> tuple[Floats, Floats]:
         """The first split's residuals (columns, rows), and the norm of their rounding errors."""
         memory.require(8 * 5 * len(columns) * self.design.X.shape[0])

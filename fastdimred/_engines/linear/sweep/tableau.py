@@ -1,12 +1,13 @@
 """The swept cross-products of one subset, in every split at once."""
 
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from math import isfinite
 
 import numpy as np
 
 from fastdimred._data import memory
+from fastdimred._data.summaries.moments import inverse_root
 from fastdimred._engines.linear.sweep import kernels, lookahead
 from fastdimred._engines.linear.sweep.direct import Direct, ProductsFromCopy
 from fastdimred._engines.linear.sweep.history import History
@@ -22,7 +23,7 @@ from fastdimred._engines.linear.sweep.kernels import (
 )
 from fastdimred._engines.linear.sweep.lookahead import Eliminations, Entries, Outcomes
 from fastdimred._engines.linear.sweep.residuals import Residuals
-from fastdimred._tolerances import DEPENDENCE
+from fastdimred._tolerances import DEPENDENCE, MAX_CANCELLATION, PART_OF_DEPENDENCY
 from fastdimred._types import Array, Floats, Indices, Mask
 
 WHOLE_WIDTH = 256  # up to here, whole matrices cost less than keeping track of feature groups
@@ -157,6 +158,41 @@ class Tableau:
             found = _depends(self.rows(aliased)[:, :, 0], 1 / self.diagonal(slice(None)), magnitude)
         found &= (status[:, aliased] == ALIASED).T[:, :, None] & (status == SWEPT)
         return np.asarray(found.any(axis=(0, 1)))
+
+    def likely_spanning(self, units: Sequence[Indices], newest: Indices) -> Mask:
+        """(D,): the columns that seem to take part in dependencies of the subset with each unit.
+
+        A unit is a column or a feature group. Without rows at hand, the guess is the `newest`.
+        """
+        found, columns = np.zeros(self.design.width, bool), np.concatenate(units)
+        if not (isinstance(self._sweeps, History) and self._sweeps.has_rows):
+            found[newest] = found[columns] = True
+            return found
+        status, sizes = self._state.status, np.abs(self._state.magnitude[:, 0])
+        rows = self.rows(columns)[:, :, 0].swapaxes(0, 1)
+        rows[:, range(len(columns)), columns] = self.diagonal(columns)
+        rows *= (scales := inverse_root(sizes[:, columns] * (status[:, columns] < ALIASED)))[
+            ..., None
+        ]
+        # A coefficient, over the root of its column's diagonal entry, is the size of its own part.
+        shares = inverse_root(np.abs(self._state.diagonal[:, 0]) * (status == SWEPT))[:, None]
+        for start, stop in pairwise(accumulate(map(len, units), initial=0)):
+            own, unit = rows[:, start:stop], columns[start:stop]
+            block = own[..., unit] * scales[:, None, start:stop]
+            block[:, range(len(unit)), range(len(unit))] += scales[:, start:stop] == 0
+            values, vectors = np.linalg.eigh(block)
+            vectors *= (values < 10 / MAX_CANCELLATION)[:, None]
+            found |= (np.abs(vectors.mT @ own * shares) > PART_OF_DEPENDENCY).any(axis=(0, 1))
+            found[unit] |= (np.abs(vectors) > PART_OF_DEPENDENCY).any(axis=(0, 2))
+        return found
+
+    def set_aliased(self, where: Mask, aliased: bool) -> None:
+        """Change free columns to aliased, or back; `where` is (splits, d)."""
+        status, (old, new) = (
+            self._state.status[:, : self.design.n_features],
+            ((FREE, ALIASED) if aliased else (ALIASED, FREE)),
+        )
+        status[where & (status == old)] = new
 
     # What moves would do.
 
