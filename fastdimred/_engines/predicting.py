@@ -3,14 +3,14 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import softmax
 
 from fastdimred._data import memory
 from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, UNAVAILABLE, Engine, Moves, Problem
-from fastdimred._kernels.jit import Kernel, Thread, inlined, share
+from fastdimred._kernels.jit import Kernel, Thread, share
 from fastdimred._scoring.class_metrics import UnclippedLogLoss
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.validation import HeldOut
@@ -121,13 +121,6 @@ def greatest_class(scores: Floats, tie: Floats) -> Array:
     return labels
 
 
-@inlined
-def leader(score: float, c: Any, best: float, label: Any, is_first: bool) -> tuple[float, Any]:
-    """The best score and its class, once class c has been seen. An earlier class wins a tie."""
-    wins = is_first | (score > best)
-    return score if wins else best, np.int32(c) if wins else np.int32(label)
-
-
 @Kernel
 def _greatest_class(thread: Thread, scores: Floats, tie: Floats, labels: Array) -> None:
     """Overwrite `labels` (m, rows) with the c that maximises scores[m, c, row] − c · tie[m]."""
@@ -135,5 +128,7 @@ def _greatest_class(thread: Thread, scores: Floats, tie: Floats, labels: Array) 
         for i in range(scores.shape[2]):
             best, label = 0.0, np.int32(0)
             for c in range(scores.shape[1]):
-                best, label = leader(scores[move, c, i] - c * tie[move], c, best, label, c == 0)
+                score = scores[move, c, i] - c * tie[move]
+                if c == 0 or score > best:
+                    best, label = score, np.int32(c)
             labels[move, i] = label

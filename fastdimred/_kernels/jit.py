@@ -9,6 +9,7 @@ import numpy as np
 
 from fastdimred._kernels import team
 from fastdimred._kernels.cache import cached
+from fastdimred._kernels.deferred import Deferred
 from fastdimred._kernels.threads import launch
 
 PARALLEL_WORK = 200_000  # operations, below which starting the threads (up to 50 µs) does not pay
@@ -30,26 +31,40 @@ def _compile(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
     return compiled
 
 
+def _included(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    compiled: Any = _compile(function, pipeline_class=Deferred, no_cpython_wrapper=True, **options)
+    for_types = compiled.get_call_template  # it would compile again for each constant argument
+    compiled.get_call_template = lambda kinds, named: for_types(
+        list(map(numba.types.unliteral, kinds)), named
+    )
+    return compiled
+
+
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Compile a serial function for kernels to call. It may not allocate.
+    """Compile a function that only compiled code can call. It may not allocate.
 
     That spares it reference counts, which are atomic: threads that slice one array fight over them.
     """
-    return cached(_compile(function, _nrt=False), function)
+    return _included(function, _nrt=False)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper that is called too often to pay for passing its arrays."""
-    return _compile(function, _nrt=False, forceinline=True, no_cpython_wrapper=True)
+    return _included(function, _nrt=False, forceinline=True)
 
 
 def allocating_helper(function: Callable[..., Any]) -> Callable[..., Any]:
-    return cached(_compile(function), function)
+    return _included(function)
 
 
 def reduction(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper whose sums may be reordered, so that they vectorise."""
-    return cached(_compile(function, _nrt=False, fastmath={"contract", "reassoc"}), function)
+    return _included(function, _nrt=False, fastmath={"contract", "reassoc"})
+
+
+def serial(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls, and that runs on its thread alone."""
+    return cached(_compile(function), function)
 
 
 @inlined
@@ -70,7 +85,7 @@ class Kernel:
     """
 
     def __init__(self, function: Callable[..., None]) -> None:
-        kernel = _compile(function, no_cpython_wrapper=True)
+        kernel = _included(function)
         names = {"__name__": function.__module__, "run": team.run, "kernel": kernel}
         entry = types.FunctionType(_entry.__code__, names)
         entry.__qualname__ = f"{function.__qualname__}_entry"  # its symbol must be unique

@@ -45,11 +45,23 @@ def spread(builder: Any, value: Any) -> Any:
     return splat(builder, value, WIDTH)
 
 
+def _multiply_add(builder: Any, first: Any, second: Any, total: Any) -> Any:
+    return call(builder, f"llvm.fmuladd.v{WIDTH}f64", _FLOATS, first, second, total)
+
+
+multiply_add = operation(_LANES)(_multiply_add)
+
+
+@operation(_LANES)
+def add(builder: Any, first: Any, second: Any) -> Any:
+    return builder.fadd(first, second)
+
+
 @operation(_LANES)
 def add_square(builder: Any, total: Any, scale: Any, first: Any, second: Any) -> Any:
     """total + scale · (first − second)²"""
     gap = builder.fsub(first, second)
-    return call(builder, f"llvm.fmuladd.v{WIDTH}f64", _FLOATS, scale, builder.fmul(gap, gap), total)
+    return _multiply_add(builder, scale, builder.fmul(gap, gap), total)
 
 
 @operation(_LANES)
@@ -65,6 +77,11 @@ def greatest(builder: Any, first: Any, second: Any) -> Any:
 @operation(_LANES)
 def where_equal(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(builder.fcmp_ordered("==", first, second), then, otherwise)
+
+
+@operation(_LANES)
+def where_less(builder: Any, first: Any, second: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", first, second), then, otherwise)
 
 
 @operation(types.intp)

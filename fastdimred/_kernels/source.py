@@ -48,8 +48,17 @@ def root_weight(source: Source, row: int) -> float:
 def copy_column(
     source: Source, shift: Floats, rows: Indices, column: int, out: Floats, at: int, step: int
 ) -> None:
-    """Overwrite out[at + i · step] with Z[rows[i], column], for rows that have this shift."""
-    if column < len(shift):
+    """Overwrite out[at + i · step] with Z[rows[i], column]. The rows ascend, and share a shift."""
+    in_one_piece = source.row_step == step == 1 and rows[-1] - rows[0] == len(rows) - 1
+    if column < len(shift) and in_one_piece and not len(source.root_weights):
+        values, to, offset = (
+            source.values[column * source.column_step + rows[0] :],
+            out[at:],
+            shift[column],
+        )
+        for i in range(len(rows)):
+            to[i] = values[i] - offset
+    elif column < len(shift):
         start, offset = column * source.column_step, shift[column]
         for i in range(len(rows)):
             value = source.values[unsigned(start + rows[i] * source.row_step)] - offset

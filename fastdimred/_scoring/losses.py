@@ -13,7 +13,7 @@ import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._data.matrix import Block, Matrix
-from fastdimred._kernels.jit import allocating_helper, unsigned
+from fastdimred._kernels.jit import serial, unsigned
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.target import Target
 from fastdimred._types import Floats, Indices, Mask
@@ -201,7 +201,7 @@ def margin_probabilities(margins: Floats) -> Floats:
     return np.maximum(margins / 2 - thresholds.max(axis=0), 0)
 
 
-@allocating_helper
+@serial
 def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> None:
     """Add the losses of `predicted` (targets, the fold's rows or more) to `out` (bins + 3,)."""
     start, stop = rows.bounds[fold], rows.bounds[fold + 1]
@@ -235,7 +235,7 @@ def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> 
     out[SQUARED_CHANGES] += squares
 
 
-@allocating_helper
+@serial
 def _add_each(
     rows: HeldOutRows, fold: int, predicted: Floats, places: Indices, out: Floats
 ) -> None:

@@ -173,7 +173,10 @@ class Selection:
         size = self.own_size(tuned)
         search = self.search.paced_by(lambda _: max(size, self.space.n_start))
         problem, columns = for_ranking(self.problem), tuned.columns(0, size)
-        (engine,) = followers(self.guide.at(tuned.strength), [problem], self.plan, columns)
+        plan = self.plan._replace(
+            only_adds=False
+        )  # on so few columns, that would only compile more
+        (engine,) = followers(self.guide.at(tuned.strength), [problem], plan, columns)
         state = SearchState(engine, self.space, self.progress)
         self.answer = answer = Answer(state, is_guided=True)
         self._report(answer, search.follow(state, tuned.visits()))

@@ -7,7 +7,7 @@ from math import comb
 import numpy as np
 
 from fastdimred._data import memory
-from fastdimred._kernels.jit import helper
+from fastdimred._kernels.jit import serial
 from fastdimred._types import Indices, Mask
 
 LISTED_TUPLES = 2**18  # tuples that are listed at once, as memory allows
@@ -79,7 +79,7 @@ def tuples_of(units: Indices, size: int, n_columns: int) -> Iterator[Indices]:
         yield chunk
 
 
-@helper
+@serial
 def _list_tuples(units: Indices, positions: Indices, out: Indices) -> None:
     """Overwrite `out` (m, size) with the tuples from `positions` on; advance `positions` too."""
     size = len(positions)

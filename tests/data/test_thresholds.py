@@ -32,7 +32,7 @@ KINDS = {
 # Each pair of widths lies across a threshold.
 WIDTHS = [
     w + step
-    for w in (dense_products.BYTE_LEAST_WIDTH, dense_products.NARROW[1] + 1)
+    for w in (dense_products.BYTE_LEAST_WIDTH, dense_products.NARROW + 1)
     for step in (-1, 0)
 ]
 

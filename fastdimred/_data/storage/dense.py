@@ -17,7 +17,7 @@ SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no
 ONLY_TOTALS = 4  # times as many, for a pass without products: those are few, and start slower jobs
 CACHED_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
 ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
-LEAST_BLOCK = 256  # rows or columns, for BLAS to reach its full rate
+LEAST_ROWS, LEAST_COLUMNS = 96, 512  # of a block, for BLAS to reach its full rate
 
 
 class Dense(HostBlock):
@@ -26,7 +26,7 @@ class Dense(HostBlock):
     def _block_rows(self) -> int:
         d = max(self.shape[1], 1)
         most = memory.batch_values(16 * CACHED_VALUES * thread_count()) // thread_count() // d
-        return min(max(CACHED_VALUES // d, LEAST_BLOCK), most)
+        return min(max(CACHED_VALUES // d, LEAST_ROWS), most)
 
     def take(self, columns: Indices) -> HostBlock:
         memory.require(self.values.itemsize * self.shape[0] * len(columns))
@@ -74,7 +74,7 @@ class Dense(HostBlock):
 
     def gram(self, shift: Floats, scale: Floats) -> Floats:
         n, d = self.shape
-        step = max(memory.batch_values(max(CACHED_VALUES, 2 * LEAST_BLOCK * n)) // n, 1)
+        step = max(memory.batch_values(max(CACHED_VALUES, LEAST_COLUMNS * n)) // n, 1)
 
         def share(blocks: list[slice]) -> Floats:
             total = zeros((n, n))

@@ -21,7 +21,7 @@ PARTS_VALUES = 2**22  # that the partial results may hold together: 32 MB
 ROUND_WORK = 1e11  # operations between Ctrl-C's turns: under a second
 MAX_PARTS = 64
 PART_WORK = 2e7  # operations that make a part worth its partial result
-NARROW = 33, 320  # columns of a scatter for which BLAS spends most of its time packing the tiles
+NARROW = 320  # columns of a scatter, up to which BLAS spends much of its time packing the tiles
 # Bytes less their midpoint are at most 128, so 1,024 of their products add up exactly in float32.
 BYTE_ROWS = 1024
 BYTE_LEAST_WIDTH = 200  # below it, converting costs more than float32's double rate saves
@@ -42,7 +42,7 @@ def products(values: Array, request: Request) -> Products:
 
     # Each part's columns are cut into enough pieces to keep every thread busy.
     wanted = -(-thread_count() // parts)
-    if is_scatter and not NARROW[0] <= width <= NARROW[1]:
+    if is_scatter and not STRIP <= width <= NARROW:
         kernel, arguments, pieces = tiles.scatter, [], _pairs_of_tiles(width, wanted)
         stripe = min(tiles.MOST_TILE_ROWS * groups.size, n)
         scratch = 2 * tiles.MOST_TILE_ROWS * min(width, tiles.MOST_TILE_COLUMNS) + stripe

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._kernels.blas import add_product, dot
-from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, serial, share
 from fastdimred._scoring.losses import HeldOutRows, add_losses
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats, Indices
@@ -48,7 +48,7 @@ class Subsets(NamedTuple):
     slopes: Floats  # (runs, room · targets)
 
 
-@helper
+@serial
 def choose(runs: Runs, active: Indices, tile: int, chosen: Indices) -> None:
     """Overwrite `chosen` with each active run's first column that ties with its best, or −1."""
     d = runs.pivots.shape[1]

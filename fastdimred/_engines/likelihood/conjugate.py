@@ -14,14 +14,14 @@ from fastdimred._engines.likelihood.newton import (
     softmax,
 )
 from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import allocating_helper, helper
+from fastdimred._kernels.jit import allocating_helper, helper, serial
 from fastdimred._tolerances import TINY
 from fastdimred._types import Floats, Indices
 
 INEXACT = 0.01  # each Newton step is solved until its squared residual has fallen to this share
 
 
-@allocating_helper
+@serial
 def minimise(fit: Fit, goal: float) -> None:
     """Improve the fit's coefficients in place, until a step gains less than `goal`."""
     coefficients, columns = fit.coefficients.ravel(), np.arange(len(fit.train))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share
+from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, serial, share
 from fastdimred._tolerances import LEAST_LOGIT, NEGLIGIBLE, NEWTON_TOLERANCE
 from fastdimred._types import Floats, Indices
 
@@ -258,7 +258,7 @@ def try_moves(
             coefficients[move, i] = found[i]
 
 
-@allocating_helper
+@serial
 def prepare(fit: Fit) -> None:
     """Overwrite the fit's logits, probabilities and Hessian, from its coefficients."""
     columns = np.arange(len(fit.coefficients))

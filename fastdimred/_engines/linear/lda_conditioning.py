@@ -16,7 +16,7 @@ from fastdimred._engines.linear.sweep.factorisation import Measurement
 from fastdimred._engines.linear.sweep.kernels import ALWAYS_ALIASED, FREE, SWEPT, State
 from fastdimred._engines.linear.sweep.tableau import Tableau
 from fastdimred._engines.protocol import Moves
-from fastdimred._kernels.jit import reduction
+from fastdimred._kernels.jit import serial
 from fastdimred._tolerances import VANISHING_RIDGE
 from fastdimred._types import Floats, Indices
 
@@ -69,7 +69,7 @@ def conditioning(limits: Limits, tableau: Tableau, moves: Moves) -> Measurement:
     return Measurement(found.transpose(1, 2, 0), outcomes)
 
 
-@reduction
+@serial
 def bound_conditioning(
     state: State, ridge: Floats, weights: Floats, subset: Indices, columns: Indices
 ) -> tuple[float, float]:

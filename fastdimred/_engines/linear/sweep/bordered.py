@@ -25,7 +25,7 @@ from fastdimred._engines.linear.sweep.kernels import (
     sweep_row,
 )
 from fastdimred._engines.linear.sweep.packed_rows import RowProduct
-from fastdimred._kernels.jit import helper
+from fastdimred._kernels.jit import serial
 from fastdimred._kernels.simd import STRIP
 
 LEAST_VALUES = 2**14  # of one row; a log of shorter ones stays in the cache
@@ -69,7 +69,7 @@ class Bordered(NamedTuple):
         return True
 
 
-@helper
+@serial
 def _border(
     state: State, narrow: Log, product: RowProduct, length: int, rows: Rows, p: int
 ) -> bool:

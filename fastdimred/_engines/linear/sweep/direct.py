@@ -35,7 +35,7 @@ from fastdimred._engines.linear.sweep.kernels import (
 )
 from fastdimred._engines.linear.sweep.packed_rows import RowProduct
 from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import helper, inlined
+from fastdimred._kernels.jit import helper, inlined, serial
 from fastdimred._kernels.simd import STRIP
 from fastdimred._types import Floats, Indices
 
@@ -163,7 +163,7 @@ def _subtract_parts(basis: _Basis, s: int, t: int, weighted: Floats, out: Floats
     return size
 
 
-@helper
+@serial
 def _begin(state: State, basis: _Basis, product: RowProduct, t: int, p: int) -> bool:
     """`begin_sweep`; then add column p's residual, and take the pivots and the factors from it."""
     if not begin_sweep(state, basis.columns, basis.pivots, t, p, True):

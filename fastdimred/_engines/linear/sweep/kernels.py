@@ -21,7 +21,7 @@ import numpy as np
 
 from fastdimred._data import buffers
 from fastdimred._kernels.blas import add_product
-from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, share, unsigned
+from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, serial, share, unsigned
 from fastdimred._tolerances import MAX_CANCELLATION
 from fastdimred._types import Array, Floats, Indices
 
@@ -193,7 +193,7 @@ def _is_imprecise(diagonal: Floats, magnitude: Floats, s: int, j: int) -> bool:
     return lost_precision(a, u, magnitude[s, 0, j], magnitude[s, -1, j])
 
 
-@helper
+@serial
 def find_imprecise(diagonal: Floats, magnitude: Floats, columns: Indices, out: Array) -> bool:
     """Overwrite `out` (splits, columns) with `lost_precision`; return whether any is true."""
     found = False
@@ -204,7 +204,7 @@ def find_imprecise(diagonal: Floats, magnitude: Floats, columns: Indices, out: A
     return found
 
 
-@helper
+@serial
 def begin_sweep(
     state: State, columns: Indices, pivots: Floats, t: int, p: int, adding: bool
 ) -> bool:

@@ -4,14 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._engines.linear.sweep.kernels import CHUNK
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.tableau import Tableau
-from fastdimred._engines.predicting import leader
-from fastdimred._kernels.jit import Kernel, Thread, helper, inlined, share
+from fastdimred._kernels import lanes
+from fastdimred._kernels.jit import Kernel, Thread, inlined, share
+from fastdimred._kernels.lanes import WIDTH
+from fastdimred._kernels.simd import aligned
 from fastdimred._types import Array, Floats, Indices
 
-SHARING_MOVES = 8  # of one task, which go through each chunk of rows together
+SHARING_MOVES = 16  # of one task, which go through each chunk of rows together
+CHUNK_ROWS = (
+    1040  # long enough for the processor to fetch ahead; rows start on different cache sets
+)
 
 
 class Updates(NamedTuple):
@@ -31,7 +35,7 @@ def try_updates(tableau: Tableau, moves: Indices) -> tuple[Updates, Outcomes]:
     return Updates(residuals, tableau.residuals.bounds, positions, *steps), outcomes
 
 
-@helper
+@inlined
 def eliminate(updates: Updates, move: int, s: int, start: int, stop: int, out: Floats) -> None:
     """Overwrite `out` (w, rows) with z[q] = residuals of the move's column q − Σ f[q, r] · z[r]."""
     for q in range(updates.columns.shape[1]):
@@ -66,71 +70,68 @@ def outputs(
     (count, width), n_values = updates.columns.shape, len(updates.columns) * (tie is None)
     biases = np.empty((count, len(updates.bounds) - 1, len(before)))
     biases[:] = bias
+    if tie is not None:  # an earlier class wins a tie
+        biases -= tie[:, None, None] * np.arange(len(before))
     terms = _Outputs(before, biases, -gain * updates.slopes)
     values = np.empty((n_values, *before.shape))
     labels = np.empty((count - n_values, before.shape[1]), np.int32)
-    ties = np.empty(0) if tie is None else tie
-    _outputs(updates, terms, ties, values, labels, work=count * before.size * width)
+    _outputs(updates, terms, values, labels, work=count * before.size * width)
     return values if tie is None else labels
 
 
 @Kernel
 def _outputs(
-    thread: Thread, updates: Updates, terms: _Outputs, tie: Floats, values: Floats, labels: Array
+    thread: Thread, updates: Updates, terms: _Outputs, values: Floats, labels: Array
 ) -> None:
     """Overwrite `values` (m, outputs, rows) with the outputs, or else `labels` (m, rows)."""
-    count, width = updates.columns.shape
+    (count, width), n_outputs, bounds = updates.columns.shape, len(terms.before), updates.bounds
+    scratch = aligned((2 * n_outputs + width + 1) * CHUNK_ROWS).reshape(-1, CHUNK_ROWS)
+    base, found, z = (
+        scratch[:n_outputs],
+        scratch[n_outputs : 2 * n_outputs],
+        scratch[2 * n_outputs :],
+    )
     for task in share(thread, (count + SHARING_MOVES - 1) // SHARING_MOVES):
-        scratch = np.empty((width + 3, CHUNK))
-        _task_outputs(updates, terms, tie, task * SHARING_MOVES, scratch, values, labels)
-
-
-@helper
-def _task_outputs(
-    updates: Updates, terms: _Outputs, tie: Floats, first: int, scratch: Floats, values: Floats,
-    labels: Array,
-) -> None:  # fmt: skip
-    width, bounds, n_outputs = updates.columns.shape[1], updates.bounds, len(terms.before)
-    best = scratch[-1]
-    for s in range(len(bounds) - 1):
-        for start in range(bounds[s], bounds[s + 1], CHUNK):
-            stop = min(start + CHUNK, bounds[s + 1])
-            for move in range(first, min(first + SHARING_MOVES, len(terms.bias))):
-                if width == 1:  # the usual case, which needs no copy
-                    z = updates.residuals[updates.columns[move, 0], start:stop]
-                else:
-                    scratch[0, :] = 0.0
-                    eliminate(updates, move, s, start, stop, scratch)
-                    z = scratch[0, : stop - start]
-                for c in range(0, n_outputs, 2 if len(labels) else 1):
-                    base, bias, slope = _line(terms, move, s, c, start, stop, scratch, -2)
-                    if not len(labels):
-                        out = values[move, c, start:stop]
-                        for i in range(len(z)):
-                            out[i] = base[i] + bias + slope * z[i]
-                        continue
-                    # Two classes a pass halve the loads and stores of the leader.
-                    c2, chosen, margin = (
-                        min(c + 1, n_outputs - 1),
-                        labels[move, start:stop],
-                        tie[move],
-                    )
-                    base2, bias2, slope2 = _line(terms, move, s, c2, start, stop, scratch, -3)
-                    bias, bias2 = bias - c * margin, bias2 - c2 * margin
-                    for i in range(len(z)):
-                        one, other = base[i] + bias + slope * z[i], base2[i] + bias2 + slope2 * z[i]
-                        top, label = leader(other, c2, one, c, False)
-                        best[i], chosen[i] = leader(top, label, best[i], chosen[i], c == 0)
+        moves = task * SHARING_MOVES, min((task + 1) * SHARING_MOVES, count)
+        for s in range(len(bounds) - 1):
+            for start in range(bounds[s], bounds[s + 1], CHUNK_ROWS):
+                rows = start, min(start + CHUNK_ROWS, bounds[s + 1])
+                _chunk_outputs(updates, terms, moves, s, rows, base, z, found, values, labels)
 
 
 @inlined
-def _line(
-    terms: _Outputs, move: int, s: int, c: int, start: int, stop: int, scratch: Floats, spare: int
-) -> tuple[Floats, float, float]:
-    """Output c as base + bias + slope · z[0]. The base may be written to `scratch[spare]`."""
-    base, weights = terms.before[c, start:stop], terms.weights[move, s, :, c]
-    for q in range(1, len(weights)):
-        for i in range(stop - start):
-            scratch[spare, i] = base[i] + weights[q] * scratch[q, i]
-        base = scratch[spare]
-    return base, terms.bias[move, s, c], weights[0] if len(weights) else 0.0
+def _chunk_outputs(
+    updates: Updates, terms: _Outputs, moves: tuple[int, int], s: int,
+    rows: tuple[int, int], base: Floats, z: Floats, found: Floats, values: Floats, labels: Array,
+) -> None:  # fmt: skip
+    start, stop = rows
+    for c in range(len(base)):
+        _copy(terms.before[c, start:stop], base[c], stop - start)
+    for move in range(*moves):
+        eliminate(updates, move, s, start, stop, z)
+        bias, weights = terms.bias[move, s], terms.weights[move, s]
+        for i in range(0, stop - start, WIDTH):
+            best, label, first = lanes.spread(-np.inf), lanes.spread(0.0), lanes.load(z, i)
+            for c in range(len(base)):
+                output = lanes.add(lanes.load(base, c * CHUNK_ROWS + i), lanes.spread(bias[c]))
+                if len(weights):
+                    output = lanes.multiply_add(lanes.spread(weights[0, c]), first, output)
+                for q in range(1, len(weights)):
+                    slope = lanes.spread(weights[q, c])
+                    output = lanes.multiply_add(slope, lanes.load(z, q * CHUNK_ROWS + i), output)
+                if not len(labels):
+                    lanes.store(found, c * CHUNK_ROWS + i, output)
+                label = lanes.where_less(best, output, lanes.spread(float(c)), label)
+                best = lanes.greatest(output, best)
+            if len(labels):
+                lanes.store(found, i, label)
+        if len(labels):
+            _copy(found[0], labels[move, start:stop], stop - start)
+        for c in range(len(base) if len(values) else 0):
+            _copy(found[c], values[move, c, start:stop], stop - start)
+
+
+@inlined
+def _copy(source: Floats, out: Array, count: int) -> None:
+    for i in range(count):
+        out[i] = source[i]
