@@ -8,6 +8,7 @@ from pathlib import Path
 import abess
 import matplotlib.pyplot as plt
 import numpy as np
+from benchmarks.data import SHARED
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.feature_selection import SelectKBest, f_classif, f_regression
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeCV
@@ -19,7 +20,6 @@ from sklearn.pipeline import make_pipeline
 from fastdimred import SequentialFeatureSelector, SubsetClassifier, SubsetRegressor
 
 HERE = Path(__file__).parent
-DATA = HERE.parents[1] / "shared" / "data"
 REGRESSION = "riboflavin", "gasoline", "hitters", "prostate", "ames"
 CLASSIFICATION = "colon", "leukemia", "glioma", "sonar", "alzheimer", "yale", "pcmac"
 # The rule was developed on the other data sets, with seeds 1 and 2.
@@ -29,7 +29,7 @@ SCORE, FEATURES, SECONDS, LOG_LOSS = range(4)
 
 def problems(name, seed, n_repeats=2):
     """Training X and y, then test X and y: standardised on the first, without constant columns."""
-    data = np.load(DATA / f"{name}.npz")
+    data = np.load(SHARED / f"{name}.npz")
     X, y = data["X"].astype(float), data["y"]
     splitter = RepeatedKFold if name in REGRESSION else RepeatedStratifiedKFold
     for train, test in splitter(n_splits=5, n_repeats=n_repeats, random_state=seed).split(X, y):
@@ -124,20 +124,18 @@ def table(seeds, with_abess):
         runs = [compare(name, seed, with_abess) for seed in seeds]
         means = {m: np.vstack([each[m] for each in runs]).mean(axis=0) for m in runs[0]}
         if not results:
-            print(f"| Data | {' | '.join(means)} | Log loss | Subset, s | Selector, s | Lasso, s |")
-            print("|---" * (len(means) + 5) + "|")
+            print(f"| Data | {' | '.join(means)} | Log loss |")
+            print("|---" * (len(means) + 2) + "|")
         results[name], ours, theirs = means, means["Subset"], means["Lasso"]
         cells = [f"{row[SCORE]:.3f} ({row[FEATURES]:.0f})" for row in means.values()]
         cells.append("" if name in REGRESSION else f"{ours[LOG_LOSS]:.2f} / {theirs[LOG_LOSS]:.2f}")
-        cells += [f"{means[m][SECONDS]:.2g}" for m in ("Subset", "Selector", "Lasso")]
         print(f"| {name}{' †' * (name in SET_ASIDE)} | {' | '.join(cells)} |", flush=True)
     developed = [name for name in results if name not in SET_ASIDE]
     for label, names in ("Mean", results), ("Set aside †", SET_ASIDE), ("The others", developed):
         rows = {m: np.array([results[name][m] for name in names]) for m in means}
         ratios = {m: np.exp(np.log(rows[m] / rows["Lasso"]).mean(axis=0)) for m in rows}
         cells = [f"{rows[m][:, SCORE].mean():.3f} ({ratios[m][FEATURES]:.2f}×)" for m in rows]
-        times = [f"{1 / ratios[m][SECONDS]:.1f}× as fast" for m in ("Subset", "Selector")]
-        print(f"| **{label}** | {' | '.join(cells)} | | {' | '.join(times)} | |")
+        print(f"| **{label}** | {' | '.join(cells)} | |")
     return results
 
 

@@ -398,3 +398,25 @@ def validated_lda(X, y, X_new):
             break
     slopes = (means - centre) @ inverse
     return (X_new - centre) @ slopes.T - (slopes * (means - centre)).sum(1) / 2 + np.log(counts / n)
+
+
+def neighbours(X, y, splits, k, by_distance=False, scaled=False):
+    """A function from columns to each split's predictions. Of equidistant rows the earlier wins."""
+
+    def predict(columns):
+        found = []
+        for train, test in splits:
+            train, Z = np.sort(train), X[:, list(columns)]
+            variances = Z[train].var(axis=0) if scaled else np.ones(Z.shape[1])
+            squares = ((Z[test, None] - Z[train]) ** 2 / np.where(variances, variances, 1)).sum(2)
+            digits, powers = np.frexp(squares)
+            nearest = np.argsort(np.ldexp(digits.round(10), powers), axis=1, kind="stable")[:, :k]
+            distances = np.sqrt(np.take_along_axis(squares, nearest, axis=1))
+            weights = np.ones_like(distances)
+            if by_distance:
+                exact = distances[:, :1] == 0
+                weights = np.where(exact, distances == 0, 1 / np.where(exact, 1, distances))
+            found.append((weights * y[train][nearest]).sum(axis=1) / weights.sum(axis=1))
+        return found
+
+    return predict

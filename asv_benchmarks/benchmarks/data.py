@@ -1,7 +1,42 @@
-"""Generated data for the benchmarks."""
+"""Generated and real data for the benchmarks."""
+
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import signal, sparse
+
+SHARED = Path(__file__).parents[3] / "shared" / "data"
+# Spectra, genes, images, houses and words; and how many features to select.
+REAL_SIZES = {
+    "gasoline": 10, "riboflavin": 10, "leukemia": 10, "colon": 20, "glioma": 20, "yale": 30,
+    "orl": 50, "madelon": 20, "ames": 50, "pcmac": 50,
+}  # fmt: skip
+DISCRETE = "leukemia", "colon", "ames", "pcmac"  # they have copies among their columns
+
+
+def _shared(name):
+    if not SHARED.is_dir():
+        raise NotImplementedError("the real data sets are absent")  # asv then skips
+    return SHARED / name
+
+
+def real(name):
+    """Standardised X, and y as numbers. The rows are shuffled, since many come sorted by class."""
+    stored = np.load(_shared(f"{name}.npz"))
+    rows = np.random.default_rng(0).permutation(len(stored["y"]))
+    X = stored["X"][rows].astype(float)
+    X = X[:, np.ptp(X, axis=0) > 0]
+    return np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0)), stored["y"][rows] * 1.0
+
+
+def ames_with_groups():
+    """X with dummies, y, and the columns of each factor."""
+    table = pd.read_csv(_shared("tables/ames.csv"), keep_default_na=False, na_values=[""])
+    y = np.log(table.pop("Sale_Price").to_numpy())
+    X = pd.get_dummies(table, prefix_sep="=", drop_first=True, dtype=float)
+    factors = np.array([name.split("=")[0] for name in X])
+    return X.to_numpy(), y, [np.flatnonzero(factors == name) for name in table]
 
 
 def correlated(n, d, rng, correlation=0.5):
@@ -11,11 +46,12 @@ def correlated(n, d, rng, correlation=0.5):
     return signal.lfilter([1], [1, -correlation], noise, axis=1)
 
 
-def regression(n, d, k, seed=0, correlation=0.5, snr=3.0):
-    """X, y and the k true columns, whose coefficients are ±1. With snr=0, y is noise."""
+def regression(n, d, k, seed=0, correlation=0.5, snr=3.0, unequal=False):
+    """X, y and the k true columns, whose coefficients are ±1 or normal. With snr=0, y is noise."""
     rng = np.random.default_rng(seed)
     X, true = correlated(n, d, rng, correlation), rng.choice(d, k, replace=False)
-    mean, noise = X[:, true] @ rng.choice([-1.0, 1.0], k), rng.standard_normal(n)
+    coefficients = rng.standard_normal(k) if unequal else rng.choice([-1.0, 1.0], k)
+    mean, noise = X[:, true] @ coefficients, rng.standard_normal(n)
     return X, mean + noise * mean.std() / np.sqrt(snr) if snr else noise, true
 
 

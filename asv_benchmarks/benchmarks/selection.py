@@ -13,22 +13,43 @@ from fastdimred import SequentialFeatureSelector as Selector
 from . import data
 from .common import _Fit
 
-# The statement to time in a new process, and its set-up.
-COLD_START = (
-    "SequentialFeatureSelector(LinearRegression(), n_features_to_select=10).fit(X, y)",
-    """
+# The rows and columns of X, and the statement to time in a new process.
+_FORWARD = "Selector(LinearRegression(), n_features_to_select=10).fit(X, y)"
+FIRST_CALLS = {
+    "forward, 1,000 × 100": (1000, 100, _FORWARD),
+    "forward, 70 × 4,000": (70, 4000, _FORWARD),
+    "forward, 5,000 × 2,000": (5000, 2000, _FORWARD),
+    "PCA, 20,000 × 500": (20_000, 500, "PCA(5).fit_transform(X)"),
+    "SubsetRegressor, 70 × 4,000": (70, 4000, "SubsetRegressor().fit(X, y)"),
+    "SubsetClassifier, 70 × 4,000": (70, 4000, "SubsetClassifier().fit(X, y > 0)"),
+    "default size with LDA, 70 × 4,000": (70, 4000, "Selector(LDA()).fit(X, y > 0)"),
+    "neighbours, 2,000 × 100": (2000, 100, _FORWARD.replace("LinearRegression", "Neighbors")),
+}
+_SET_UP = """
 import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.linear_model import LinearRegression
-from fastdimred import SequentialFeatureSelector
-X = np.random.default_rng(0).standard_normal((1000, 101))
+from sklearn.neighbors import KNeighborsRegressor as Neighbors
+from fastdimred import PCA, SequentialFeatureSelector as Selector, SubsetClassifier, SubsetRegressor
+X = np.random.default_rng(0).standard_normal(({}, {} + 1))
 X, y = X[:, 1:].copy(), X[:, :11].sum(axis=1)
-""",
-)
+"""
 EMPTY_CACHE = """
 import os, tempfile
 cache = tempfile.TemporaryDirectory()
 os.environ["NUMBA_CACHE_DIR"] = cache.name
 """
+
+
+def first_call(name):
+    """The statement, and its set-up."""
+    n, d, statement = FIRST_CALLS[name]
+    return statement, _SET_UP.format(n, d)
+
+
+def timed_script(name):
+    statement, set_up = first_call(name)
+    return f"{set_up}import time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
 
 
 class Forward(_Fit):
@@ -46,7 +67,7 @@ class Forward(_Fit):
     def setup(self, shape):
         self.prepare(
             Selector(LinearRegression(), n_features_to_select=shape[2]),
-            *data.regression(*shape)[:2],
+            *data.regression(*shape, correlation=0.6, unequal=True)[:2],
         )
 
     def track_error_against_refitting(self, _):
@@ -56,6 +77,21 @@ class Forward(_Fit):
 
 def _sequential(size, estimator=None, **options):
     return Selector(estimator or LinearRegression(), n_features_to_select=size, **options)
+
+
+class RealData(_Fit):
+    params, param_names = [list(data.REAL_SIZES)], ["name"]
+
+    def setup(self, name):
+        self.prepare(_sequential(data.REAL_SIZES[name]), *data.real(name))
+
+
+class RealDefaults(_Fit):
+    params, param_names = [["riboflavin", "ames with groups"]], ["name"]
+
+    def setup(self, name):
+        X, y, groups = data.ames_with_groups() if "groups" in name else (*data.real(name), None)
+        self.prepare(Selector(LinearRegression(), feature_groups=groups), X, y)
 
 
 class Searches(_Fit):
@@ -101,6 +137,7 @@ class Classifiers(_Fit):
         "lda, 10 classes": (_sequential(10, LinearDiscriminantAnalysis()), 5000, 1000, 10, 10),
         "ridge": (_sequential(10, RidgeClassifier()), 2000, 500, 10, 2),
         "neighbors": (_sequential(10, KNeighborsClassifier()), 2000, 500, 10, 2),
+        "neighbors, tall": (_sequential(2, KNeighborsClassifier()), 100_000, 10, 5, 2),
         "logistic": (_sequential(10, LogisticRegression()), 2000, 500, 10, 2),
         "subset": (SubsetClassifier(), 200, 2000, 20, 4),
         "wilks": (Selector(criterion="wilks", n_features_to_select=10), 5000, 1000, 10, 10),
@@ -114,13 +151,18 @@ class Classifiers(_Fit):
 
 
 class Start:
-    timeout = 300
+    timeout, params, param_names = (
+        300,
+        [[name for name in FIRST_CALLS if "forward" in name]],
+        ["call"],
+    )
 
-    def setup(self):
-        exec(COLD_START[1] + COLD_START[0], {})  # fills the cache on disk
+    def setup(self, call):
+        exec("".join(first_call(call)[::-1]), {})  # fills the cache on disk
 
-    def timeraw_empty_cache(self):
-        return COLD_START[0], EMPTY_CACHE + COLD_START[1]
+    def timeraw_empty_cache(self, call):
+        statement, set_up = first_call(call)
+        return statement, EMPTY_CACHE + set_up
 
-    def timeraw_warm_cache(self):
-        return COLD_START
+    def timeraw_warm_cache(self, call):
+        return first_call(call)

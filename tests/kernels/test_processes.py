@@ -159,12 +159,17 @@ def copied_package(tmp_path):
     """Runs a statement on a copy of the package, with a cache of its own."""
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(fastdimred.__file__).parent, tmp_path / "fastdimred", ignore=ignore)
+    (tmp_path / "norm.py").write_text(
+        "from fastdimred._kernels import blas, jit\n"
+        "@jit.serial\n"
+        "def squared_norm(x): return blas.dot(x, x)"
+    )
     script = f"""
 import sys
 sys.path.insert(0, {str(tmp_path)!r})
 import numpy as np
-from fastdimred._engines.likelihood.newton import _solve
-print(_solve(np.eye(2), np.array([3.0, 4.0])), sum(_solve.stats.cache_hits.values()))
+from norm import squared_norm
+print(squared_norm(np.array([3.0, 4.0])), sum(squared_norm.stats.cache_hits.values()))
 """
     return lambda first="": run(first + script, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
 

@@ -1,4 +1,4 @@
-"""The kernels that multiply X in place, on shapes that leave every kind of remainder."""
+"""The kernels that multiply X, on shapes that leave every kind of remainder."""
 
 import naive
 import numpy as np
@@ -10,6 +10,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import KFold, ShuffleSplit, TimeSeriesSplit
 
 from fastdimred import PCA, SequentialFeatureSelector, scatter_matrices
+from fastdimred._data.matrix import Request
+from fastdimred._data.rows import RowGroups
+from fastdimred._data.storage.kinds import wrap
 
 pytestmark = [
     pytest.mark.usefixtures("twin"),
@@ -46,6 +49,25 @@ def test_projection(dtype, seed):
     expected = (X.astype(float) - pca.mean_) @ pca.components_.T.astype(float)
     tolerance = 1e-5 if dtype == "float32" else 1e-12
     assert_allclose(pca.transform(X), expected, atol=tolerance * np.abs(expected).max())
+
+
+@given(seed=SEEDS)
+def test_a_pass(dtype, seed):
+    rng = np.random.default_rng(seed)
+    n, d = rng.integers(1, rng.choice([20, 1500])), rng.integers(1, rng.choice([10, 80, 400]))
+    X = held(rng, n, 2 * d, dtype)[:, :: rng.integers(1, 3)][:, :d]
+    size, extra = rng.integers(1, 12), rng.normal(size=(rng.choice([0, 2, 35]), n))
+    labels, weights = rng.integers(size, size=n), rng.integers(0, 3, n) * 1.0
+    labels = np.sort(labels) if rng.random() < 0.5 else labels
+    shifts = rng.normal(size=(rng.choice([1, size]), d))
+    Z = np.hstack([X - shifts[labels % len(shifts)], extra.T])
+    picked = np.flatnonzero(rng.random(Z.shape[1]) < rng.choice([0, 0.1, 1]))
+    plain = rng.random() < 0.5
+    groups = RowGroups.by_class(labels, size, None if plain else weights)
+    found = wrap(X).products(Request(groups, shifts, extra, picked))
+    members = (labels == np.arange(size)[:, None]) * (1.0 if plain else weights)
+    assert_allclose(found.cross, [Z[:, picked].T * each @ Z for each in members], atol=1e-6)
+    assert_allclose([found.sums, found.squares], [members @ Z, members @ Z**2], atol=1e-6)
 
 
 @given(seed=SEEDS)
