@@ -59,7 +59,7 @@ def omp(d, k):
 
 
 def least_for_forward(n, d, k):
-    """X is read twice, and multiplied by each winner. Each step reads 5 rows for each earlier one."""
+    """X is read twice, and multiplied by each winner. A step reads 5 rows for each earlier one."""
     return 8 * d * (2 * n + 5 * k * k / 2), 2 * d * k * (n + 15 * k / 2)
 
 

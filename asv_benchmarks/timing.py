@@ -1,4 +1,4 @@
-"""What the peer jobs share: a race between two sides, the hardware's limits, and a row of results."""
+"""What the peer jobs share: a race between the sides, the hardware's limits, and a table's row."""
 
 import json
 import time

@@ -49,7 +49,8 @@ def first_call(name):
 
 def timed_script(name):
     statement, set_up = first_call(name)
-    return f"{set_up}import time\nstart = time.perf_counter()\n{statement}\nprint(time.perf_counter() - start)"
+    lines = "import time", "start = time.perf_counter()", statement
+    return "\n".join([set_up, *lines, "print(time.perf_counter() - start)"])
 
 
 class Forward(_Fit):

@@ -15,7 +15,6 @@ from fastdimred._api import inputs
 from fastdimred._api.options import require_limit
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
-from fastdimred._data.storage.dense import SMALL_VALUES
 from fastdimred._data.summaries.moments import Moments
 from fastdimred._extraction.lda_model import Decision
 from fastdimred._extraction.projection import RowMap, centre_at
@@ -24,6 +23,7 @@ from fastdimred._kernels.threads import kernel_threads
 from fastdimred._pickles import Stored
 from fastdimred._types import Array
 
+TINY_VALUES = 2**14
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -74,8 +74,8 @@ class Extractor(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
 @contextmanager
 def fitting(matrix: Storage, names: Any) -> Iterator[None]:
-    """The setting of a fit. Small data start no threads, so they skip arranging them."""
-    small = matrix.shape[0] * matrix.shape[1] <= SMALL_VALUES
+    """The setting of a fit. Tiny data start no threads, even in BLAS, so they skip this."""
+    small = matrix.shape[0] * matrix.shape[1] <= TINY_VALUES
     with inputs.explaining_errors(matrix, names), nullcontext() if small else kernel_threads():
         yield
 

@@ -148,6 +148,10 @@ class Storage(Matrix):
         """Z·Zᵀ (n × n), for Z = (X − shift) · scale. Only if `has_gram`."""
         raise NotImplementedError
 
+    def for_product(self, shift: Floats, width: int) -> "Storage":
+        """The same, for a `map_rows` that only takes each block `times` so many vectors."""
+        return self
+
     def cheap_shift(self, shift: Floats) -> Floats:
         """The part of a shift that is worth subtracting from this storage."""
         return shift

@@ -20,6 +20,7 @@ from fastdimred._extraction.spectrum import (
     from_iteration,
     from_scatter,
     krylov_block,
+    krylov_cost,
 )
 from fastdimred._extraction.standardized import Centre, Standardized
 from fastdimred._tolerances import (
@@ -32,7 +33,7 @@ from fastdimred._tolerances import (
 from fastdimred._types import Floats
 
 TYPICAL_ITERATIONS = 14  # of block Krylov, on a spectrum that decays
-EIGEN_COST = 12  # a symmetric eigenproblem of size m takes as long as so many m³ operations
+EIGEN_COST = 7  # a symmetric eigenproblem of size m takes as long as so many m³ operations
 SPARSE_DIRECT = 1500  # up to this size, a sparse matrix's scatter is cheaper than iterating
 
 
@@ -59,11 +60,14 @@ def decompose(
     wide = d > n and X.has_gram
     size = n if wide else d
     direct_cost = n * d * size + EIGEN_COST * size**3
+    iteration_cost = krylov_cost(n, d, count)
     fits = 32.0 * size**2 <= memory.available()
     if not X.dense:
         iterate = size > SPARSE_DIRECT and 10 * count < size
     elif X.has_gram:
-        iterate = 4 * n * d * krylov_block(count) * TYPICAL_ITERATIONS < direct_cost
+        iterate = TYPICAL_ITERATIONS * iteration_cost < direct_cost or (
+            not fits and 10 * count < size
+        )
     else:  # every product would be a trip round the cluster
         iterate = not fits
 
@@ -74,7 +78,7 @@ def decompose(
         data = Standardized.of(X, weights, total, 1 / divisor)
         if iterate:
             trace = float((total.squares[0] / divisor**2).sum())
-            budget = direct_cost / (4 * n * d) if fits else np.inf
+            budget = krylov_block(count) * direct_cost / iteration_cost if fits else np.inf
             solve = partial(from_iteration, budget=budget) if X.dense else _lanczos
             if spectrum := solve(data.scatter_times, d, count, trace):
                 return total, spectrum

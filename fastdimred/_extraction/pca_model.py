@@ -54,7 +54,7 @@ class PCAModel(NamedTuple):
         # Errors are of the variances' size, which float32 may have been unable to hold.
         widened = self.variances.itemsize > self.components.itemsize
         like = np.empty((), np.float64 if widened else dtype)
-        return RowMap(centre, self.axes(whiten=False), like, finish)
+        return RowMap(centre, self.axes(whiten=False), like, finish, reads_block=bool(beyond))
 
     def _distances(
         self, centre: Centre, within: Floats, beyond: float, constant: float, block: Block,

@@ -19,8 +19,10 @@ class RowMap(NamedTuple):
     axes: Floats  # (d, outputs)
     like: Array  # one row of the result
     finish: Callable[[Block, Any], Any] | None = None
+    reads_block: bool = False  # whether `finish` needs the block's values
 
     def apply(self, X: Storage, check_finite: Callable[[Block], None]) -> Any:
+        X = X if self.reads_block else X.for_product(self.centre.shift, self.axes.shape[1])
         prepared = self._replace(axes=np.ascontiguousarray(self.axes, float))
         return X.export(X.map_rows(partial(_map_block, prepared, check_finite), self.like))
 

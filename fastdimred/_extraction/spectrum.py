@@ -9,7 +9,14 @@ from scipy.linalg import eigh, lapack, svd
 from fastdimred._data import memory
 from fastdimred._extraction.standardized import Standardized
 from fastdimred._kernels.threads import lapack_threads
-from fastdimred._tolerances import EIGEN_RESIDUAL, NEGLIGIBLE, RESOLVED, ROUNDING
+from fastdimred._tolerances import (
+    EIGEN_RESIDUAL,
+    MAX_CANCELLATION,
+    NEGLIGIBLE,
+    RESOLVED,
+    ROUNDING,
+    TINY,
+)
 from fastdimred._types import Floats
 
 SMALL_ORDER = 100  # up to here, QR iteration on a scatter costs less than an SVD of its factor
@@ -137,7 +144,7 @@ def from_iteration(
     is clear that `budget` products with a vector will not be enough.
     """
     width = krylov_block(count)
-    capacity = min(max(16 * width, 200), d)
+    capacity = min(max(10 * width, 160), d)
     needed = 8.0 * ((2.5 * capacity + 6 * width) * d + 4 * capacity**2)
     memory.require(needed, f"{count:,} components", "Ask for fewer")
     basis, images = np.empty((capacity, d)), np.empty((capacity, d))
@@ -176,7 +183,19 @@ def krylov_block(count: int) -> int:
     return (count + 11) // 8 * 8  # a few spare vectors speed up the last wanted one
 
 
+def krylov_cost(n: int, d: int, count: int) -> float:
+    """Of one iteration, in operations of BLAS: the products, the basis, and the calls."""
+    width = krylov_block(count)
+    return 6.0 * n * d * width + 30 * (7 * width) ** 3 + 200 * d * width**2 + 2e7
+
+
 def _orthonormal(basis: Floats, block: Floats) -> Floats:
     for _ in range(2):
-        block = np.linalg.qr((block - (block @ basis.T) @ basis).T)[0].T
+        block = block - (block @ basis.T) @ basis
+        block /= np.maximum(np.abs(block).max(axis=1, keepdims=True), TINY)
+        values, vectors = np.linalg.eigh(block @ block.T)
+        if values[0] > values[-1] / MAX_CANCELLATION:  # as is usual, and then this is far faster
+            block = (vectors / np.sqrt(values)).T @ block
+        else:
+            block = np.linalg.qr(block.T)[0].T
     return block

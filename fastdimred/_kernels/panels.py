@@ -53,7 +53,7 @@ def pack_all(thread: Thread, source: Source, rows: Indices, panels: Floats) -> N
         panel = panels[strip]
         for i in range(len(panel) if strip == len(panels) - 1 else 0):
             panel[i] = 0.0
-        pack(source, source.shift[0], rows, strip * STRIP, panel, 0)
+        pack(source, source.shift[0], rows, strip * STRIP, panel)
 
 
 @Kernel

@@ -96,11 +96,20 @@ def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
 
 @operation(types.void)
 def pack_line(
-    builder: Any, values: Any, at: Any, shift: Any, k: Any, scale: Any, panel: Any, to: Any
+    builder: Any,
+    values: Any,
+    at: Any,
+    shift: Any,
+    k: Any,
+    less: Any,
+    scale: Any,
+    panel: Any,
+    to: Any,
 ) -> None:
-    """panel[to:] = (values[at:] − shift[k:]) · scale, from any real dtype."""
+    """panel[to:] = (values[at:] − shift[k:] − less) · scale, from any real dtype."""
     line = map(builder.fsub, _load(builder, values, at), _load(builder, shift, k))
-    _store(builder, [builder.fmul(part, splat(builder, scale)) for part in line], panel, to)
+    less, scale = splat(builder, less), splat(builder, scale)
+    _store(builder, [builder.fmul(builder.fsub(part, less), scale) for part in line], panel, to)
 
 
 @operation(types.void)

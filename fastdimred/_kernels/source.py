@@ -10,7 +10,7 @@ from fastdimred._types import Array, Floats, Indices
 
 
 class Source(NamedTuple):
-    """Z = [X − shift, extra] · √weight. X is flat with strides, so each dtype compiles once."""
+    """Z = [X − shifts, extra] · √weight. X is flat with strides, so each dtype compiles once."""
 
     values: Array
     row_step: int
@@ -18,6 +18,7 @@ class Source(NamedTuple):
     shift: Floats  # (1 or groups, d)
     extra: Floats  # (further columns, n)
     root_weights: Floats  # (n,), or empty
+    row_shift: Floats = np.empty(0)  # the same; it serves the transpose of an X that has a shift
 
     @classmethod
     def of(cls, values: Array, shift: Floats, extra: Floats, weights: Floats | None) -> "Source":
@@ -44,13 +45,22 @@ def root_weight(source: Source, row: int) -> float:
     return source.root_weights[unsigned(row)] if len(source.root_weights) else 1.0
 
 
+@inlined
+def shift_of_row(source: Source, row: int) -> float:
+    return source.row_shift[unsigned(row)] if len(source.row_shift) else 0.0
+
+
 @helper
 def copy_column(
     source: Source, shift: Floats, rows: Indices, column: int, out: Floats, at: int, step: int
 ) -> None:
     """Overwrite out[at + i · step] with Z[rows[i], column]. The rows ascend, and share a shift."""
     in_one_piece = source.row_step == step == 1 and rows[-1] - rows[0] == len(rows) - 1
-    if column < len(shift) and in_one_piece and not len(source.root_weights):
+    if (
+        column < len(shift)
+        and in_one_piece
+        and not len(source.root_weights) + len(source.row_shift)
+    ):
         values, to, offset = (
             source.values[column * source.column_step + rows[0] :],
             out[at:],
@@ -62,6 +72,7 @@ def copy_column(
         start, offset = column * source.column_step, shift[column]
         for i in range(len(rows)):
             value = source.values[unsigned(start + rows[i] * source.row_step)] - offset
+            value -= shift_of_row(source, rows[i])
             out[unsigned(at + i * step)] = value * root_weight(source, rows[i])
     else:
         extra = source.extra[column - len(shift)]

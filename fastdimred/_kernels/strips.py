@@ -21,23 +21,39 @@ from fastdimred._kernels.simd import (
     pack_line,
     transpose,
 )
-from fastdimred._kernels.source import Source, copy_column, root_weight, sort_rows
+from fastdimred._kernels.source import Source, copy_column, root_weight, shift_of_row, sort_rows
 from fastdimred._types import Array, Floats, Indices
 
 RUN = 64  # rows of a panel, which stays in the L1 cache beside the vectors
 AHEAD = 64  # values by which fetching leads along a row: about the latency of memory
 
 
+@inlined
+def _pack_row(
+    source: Source,
+    values: Array,
+    at: int,
+    row: int,
+    shift: Floats,
+    k: int,
+    panel: Floats,
+    line: int,
+) -> None:
+    less, root = shift_of_row(source, row), root_weight(source, row)
+    pack_line(values, at, shift, k, less, root, panel, line * STRIP)
+
+
 @helper
-def pack(source: Source, shift: Floats, rows: Indices, k: int, panel: Floats, at: int) -> None:
-    """Overwrite the panel at `at` with these rows of the strip from column k, as far as Z goes."""
+def pack(source: Source, shift: Floats, rows: Indices, k: int, panel: Floats) -> None:
+    """Overwrite a panel with these rows of the strip from column k, as far as Z goes."""
     if source.column_step == 1 and k + STRIP <= len(shift):
         for i in range(len(rows)):
-            start, root = rows[i] * source.row_step + k, root_weight(source, rows[i])
-            pack_line(source.values, start, shift, k, root, panel, at + i * STRIP)
+            _pack_row(
+                source, source.values, rows[i] * source.row_step + k, rows[i], shift, k, panel, i
+            )
     else:
         for column in range(k, min(k + STRIP, len(shift) + len(source.extra))):
-            copy_column(source, shift, rows, column, panel, at + column - k, STRIP)
+            copy_column(source, shift, rows, column, panel, column - k, STRIP)
 
 
 class _Work(NamedTuple):
@@ -119,10 +135,10 @@ def _multiply_piece(
                     vectors[-2, at + i], vectors[-1, at + i] = root_weight(source, rows[i]), 1.0
             for k in range(left, min(left + span, stop), STRIP):
                 for i in range(size * transposes):
-                    line, root = (rows[i] - top) * STRIP, root_weight(source, rows[i])
-                    pack_line(work.transposed, line, shift, k, root, work.panel, i * STRIP)
+                    line = (rows[i] - top) * STRIP
+                    _pack_row(source, work.transposed, line, rows[i], shift, k, work.panel, i)
                 if not transposes:
-                    pack(source, shift, rows, k, work.panel, 0)
+                    pack(source, shift, rows, k, work.panel)
                 _multiply_panel(source, piece, work, first, size, at, k, out, totals[group])
             first += size
 

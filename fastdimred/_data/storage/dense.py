@@ -1,6 +1,7 @@
 """NumPy arrays and memory maps, of any real dtype and layout, read in place."""
 
 from operator import add
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,10 @@ from fastdimred._types import Array, Floats, Indices
 SMALL_VALUES = 2**18  # up to here NumPy is as fast as the kernels, and needs no compiling
 ONLY_TOTALS = 4  # times as many, for a pass without products: those are few, and start slower jobs
 CACHED_VALUES = 2**17  # of a block that is converted to float64 at once: 1 MB, for the L2 cache
+ONE_BLOCK_VALUES = 2**21  # up to here, the threads that BLAS keeps beat starting our own
+THREAD_WORK = 1e8  # operations that are worth starting a thread for
+UNCOPIED_VALUES = 2**28  # of a block that is multiplied in place, between Ctrl-C's turns
+MOST_VECTORS = 32  # beyond these, copying X for BLAS is a small part of the work
 ONE_THREAD_VALUES = 2**23  # summing so many takes no longer than sharing them out
 LEAST_ROWS, LEAST_COLUMNS = 96, 512  # of a block, for BLAS to reach its full rate
 
@@ -63,6 +68,13 @@ class Dense(HostBlock):
     def times(self, shift: Floats, right: Floats) -> Floats:
         return self._as_float(shift) @ right
 
+    def for_product(self, shift: Floats, width: int) -> "Dense":
+        values = self.values
+        if values.dtype == float and not shift.any():  # BLAS reads it in place
+            return _Uncopied(values, width, False) if values.size <= ONE_BLOCK_VALUES else self
+        suits = values.size > SMALL_VALUES and is_readable(values) and 0 < width <= MOST_VECTORS
+        return _Uncopied(values, width) if suits else self
+
     def round_trip(self, shift: Floats, right: Floats, weights: Floats | None) -> Floats:
         centred = self._as_float(shift)
         forth = right.T @ centred.T  # BLAS packs X faster this way round
@@ -85,9 +97,8 @@ class Dense(HostBlock):
             return total
 
         blocks = [slice(at, at + step) for at in range(0, d, step)]
-        return sum(
-            in_threads(share, blocks, memory.for_caches() / (8 * n * (2 * n + step))), np.zeros(())
-        )
+        most = min(memory.for_caches() / (8 * n * (2 * n + step)), n * n * d / THREAD_WORK)
+        return sum(in_threads(share, blocks, most), np.zeros(()))
 
     def products(self, request: Request) -> Products:
         only_totals = request.picked is not None and not len(request.picked)
@@ -98,3 +109,27 @@ class Dense(HostBlock):
         if dense_products.suits_bytes(self.values, request):
             return dense_products.byte_products(self.values, request)
         return dense_products.products(self.values, request)
+
+
+class _Uncopied(Dense):
+    """Multiplied in place, so that only the product's `width` limits the size of a block."""
+
+    def __init__(self, values: Array, width: int, by_kernel: bool = True) -> None:
+        super().__init__(values)
+        self._width, self._by_kernel = max(width, 1), by_kernel
+
+    def _like(self, values: Any) -> Dense:
+        return _Uncopied(values, self._width, self._by_kernel)
+
+    def _block_rows(self) -> int:
+        return min(
+            2 * CACHED_VALUES // self._width, max(UNCOPIED_VALUES // self.shape[1], LEAST_ROWS)
+        )
+
+    def faults(self) -> Array:
+        return Dense(self.values).faults()
+
+    def times(self, shift: Floats, right: Floats) -> Floats:
+        if self._by_kernel:
+            return dense_products.project(self.values, shift, right)
+        return super().times(shift, right)

@@ -11,6 +11,7 @@ import numpy as np
 from fastdimred._data import memory
 from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Products, Request
+from fastdimred._data.rows import RowGroups
 from fastdimred._kernels import strips, tiles
 from fastdimred._kernels.simd import STRIP
 from fastdimred._kernels.source import Source
@@ -27,7 +28,15 @@ BYTE_ROWS = 1024
 BYTE_LEAST_WIDTH = 200  # below it, converting costs more than float32's double rate saves
 
 
-def products(values: Array, request: Request) -> Products:
+def project(values: Array, shift: Floats, right: Floats) -> Floats:
+    """(X − shift) · right, which is a pass over Xᵀ."""
+    n, vectors = len(values), np.ascontiguousarray(right.T)
+    picked = n + np.arange(len(vectors))
+    request = Request(RowGroups.single(), np.zeros((1, n)), vectors, picked, totals=False)
+    return products(values.T, request, shift).cross[0, :, :n].T
+
+
+def products(values: Array, request: Request, row_shift: Floats | None = None) -> Products:
     groups, n, width = request.groups, values.shape[0], values.shape[1] + len(request.extra)
     picked = np.arange(width) if request.picked is None else request.picked
     shape = 1 if request.pooled else groups.size, len(picked), width
@@ -65,6 +74,8 @@ def products(values: Array, request: Request) -> Products:
     cross = zeros((parts, *shape))
     totals = zeros((parts, groups.size, 2 * request.totals, width))
     source = Source.of(values, request.shift, request.extra, groups.weights)
+    if row_shift is not None:
+        source = source._replace(row_shift=np.array(row_shift, float))
     rounds, (start, stop) = int(work // ROUND_WORK) + 1, tasks[:, 1:3].T.copy()
     for done in range(rounds):
         tasks[:, 1] = start + (stop - start) * done // rounds
