@@ -27,7 +27,6 @@ class Translation(NamedTuple):
 
 
 TRANSLATIONS: dict[type, Translation] = {}  # by exact type: a subclass may be another model
-_NAMES: dict[type, list[str]] = {}  # of their parameters
 
 
 def translates(kind: type, **parameters: Test) -> Callable[[Translate], Translate]:
@@ -50,12 +49,7 @@ def require_compiled(condition: Any, what: str) -> None:
 
 
 def check_parameters(estimator: Any, tests: dict[str, Test]) -> None:
-    if (
-        kind := type(estimator)
-    ) not in _NAMES:  # listing them takes as long as a small search's step
-        _NAMES[kind] = list(estimator.get_params(deep=False))
-    for name in _NAMES[kind]:
-        value = getattr(estimator, name)
+    for name, value in estimator.get_params(deep=False).items():
         if name not in tests or not tests[name](value):
             raise NotCompiled(f"{name}={reprlib.repr(value)}")
 

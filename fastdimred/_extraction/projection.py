@@ -22,9 +22,9 @@ class RowMap(NamedTuple):
     reads_block: bool = False  # whether `finish` needs the block's values
 
     def apply(self, X: Storage, check_finite: Callable[[Block], None]) -> Any:
-        X = X if self.reads_block else X.for_product(self.centre.shift, self.axes.shape[1])
+        blocks = X if self.reads_block else X.for_product(self.centre.shift, self.axes.shape[1])
         prepared = self._replace(axes=np.ascontiguousarray(self.axes, float))
-        return X.export(X.map_rows(partial(_map_block, prepared, check_finite), self.like))
+        return X.export(blocks.map_rows(partial(_map_block, prepared, check_finite), self.like))
 
 
 def _map_block(row_map: RowMap, check_finite: Callable[[Block], None], block: Block) -> Any:
