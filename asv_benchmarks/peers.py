@@ -39,8 +39,8 @@ def measure(words, environment):
     return [json.loads(line) for line in lines]
 
 
-def ratio(value):
-    return f"{value:,.0f}×" if value >= 100 else f"{value:.2g}×"
+def ratio(value, digits=2):
+    return f"{value:,.0f}×" if value >= 100 else f"{value:.{digits}g}×"
 
 
 def milliseconds(seconds):
@@ -56,8 +56,9 @@ def print_tables(pairs):
         target, peers = first["target"], dict.fromkeys([first["peer"], second["peer"]])
         cells = [first["job"], " / ".join(peers), ratio(target) if target else ""]
         for each in first, second:
-            mark = "**" if target and each["ratio"] < target else ""
-            cells += [f"{mark}{ratio(each['ratio'])}{mark}", milliseconds(each["seconds"])]
+            missed = target and each["ratio"] < target
+            shown = f"**{ratio(each['ratio'], 3)}**" if missed else ratio(each["ratio"])
+            cells += [shown, milliseconds(each["seconds"])]
         print(f"| {' | '.join(cells)} |")
     print("\n| Job | Bound by | AVX2: limit, ms | Reached | AVX-512: limit, ms | Reached |")
     print("|---|---|--:|--:|--:|--:|")

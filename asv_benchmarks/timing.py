@@ -12,8 +12,8 @@ ROUNDS, TURN, SLOW = 3, 0.3, 1.5  # a call of over SLOW seconds is made once
 
 def _turn(call):
     time.sleep(0.15)  # until the other side's idle threads stop spinning
-    times = []
-    while sum(times) < TURN:
+    times, end = [], time.perf_counter() + TURN
+    while time.perf_counter() < end:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
