@@ -3,6 +3,7 @@
 import gzip
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from benchmarks import data
@@ -11,6 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from timing import race, race_fits, row, shape
 
 from fastdimred import PCA, LinearDiscriminantAnalysis
+from fastdimred._extraction.standardized import Standardized
 
 FASHION = Path("/usr/share/datasets/fashion-mnist/train-images-idx3-ubyte.gz")
 TALL, ITERATIVE = ["covariance_eigh"], ["randomized", "arpack"]
@@ -33,10 +35,19 @@ def pca(name, X, k, solvers, target, least=None):
     return ours, exact
 
 
+def least_for_iteration(X, k):
+    """Each pass of our iteration reads X, and multiplies a block of vectors by it and by Xᵀ."""
+    times = Standardized.scatter_times
+    with patch.object(Standardized, "scatter_times", autospec=True, side_effect=times) as spy:
+        PCA(k).fit(X)
+    widths = [call.args[1].shape[1] for call in spy.call_args_list]
+    return X.nbytes * len(widths), 4 * X.size * sum(widths)
+
+
 def pca_dense(n, d, k, solvers, target):
     X = data.factors(n, d)
-    one_scatter = (X.nbytes, n * d * min(n, d)) if min(n, d) < 1000 else None
-    compare_method("transform", *pca("", X, k, solvers, target, one_scatter), X, k)
+    least = (X.nbytes, n * d * min(n, d)) if min(n, d) < 1000 else least_for_iteration(X, k)
+    compare_method("transform", *pca("", X, k, solvers, target, least), X, k)
 
 
 def pca_single_precision():

@@ -63,6 +63,11 @@ def least_for_forward(n, d, k):
     return 8 * d * (2 * n + 5 * k * k / 2), 2 * d * k * (n + 15 * k / 2)
 
 
+def least_for_guide(n, d):
+    """Each of 77 searches multiplies X by one vector in each of its first 32 steps."""
+    return 8 * n * d, 77 * 32 * 2 * n * d
+
+
 def against_scikit_learn(job, model, n, d, k, target, **options):
     ours = Selector(model, n_features_to_select=k, **options)
     theirs = feature_selection.SequentialFeatureSelector(model, n_features_to_select=k, **options)
@@ -118,7 +123,8 @@ def subset_models():
             [min(real.run(model, c, bool)[real.SECONDS] for _ in range(2)) for c in cases]
         )
         theirs = np.mean([each[real.SECONDS] for each in real.lasso(cases)])
-        row(f"{type(model).__name__}, {name}", ours, "cv.glmnet", theirs, 1)
+        least = least_for_guide(*cases[0][0].shape) if name in ("riboflavin", "leukemia") else None
+        row(f"{type(model).__name__}, {name}", ours, "cv.glmnet", theirs, 1, least)
         found.append((ours, theirs))
     ours, theirs = gmean(found)
     row("Subset models, real data, geometric mean", ours, "cv.glmnet", theirs, 2)
@@ -217,7 +223,9 @@ def lda(n, d, classes, target):
 
 def neighbors():
     model = KNeighborsClassifier()
-    classifier("neighbours", model, *data.classification(2000, 500, 10, 2), 10, 100)
+    pairs = 0.8 * 2000**2 * 500 * 10  # of rows, for all candidates: subtract, square and add
+    X, y = data.classification(2000, 500, 10, 2)
+    classifier("neighbours", model, X, y, 10, 100, least=(10 * X.nbytes, 3 * pairs))
     for name in "leukemia", "yale", "orl":
         X, y = data.real(name)
         classifier("neighbours", model, X, y.astype(int), 10, 100, f"{name}, ")

@@ -13,7 +13,7 @@ from fastdimred._data.buffers import zeros
 from fastdimred._data.matrix import Products, Request
 from fastdimred._data.rows import RowGroups
 from fastdimred._kernels import strips, tiles
-from fastdimred._kernels.simd import STRIP
+from fastdimred._kernels.simd import LANES, STRIP
 from fastdimred._kernels.source import Source
 from fastdimred._kernels.threads import in_threads, thread_count
 from fastdimred._types import Array, Floats, Indices
@@ -22,7 +22,9 @@ PARTS_VALUES = 2**22  # that the partial results may hold together: 32 MB
 ROUND_WORK = 1e11  # operations between Ctrl-C's turns: under a second
 MAX_PARTS = 64
 PART_WORK = 2e7  # operations that make a part worth its partial result
-NARROW = 320  # columns of a scatter, up to which BLAS spends much of its time packing the tiles
+# Columns of a scatter, up to which BLAS spends much of its time packing the tiles. That counts for
+# more on AVX-512, which multiplies faster.
+NARROW = 320 if LANES == 8 else 32
 # Bytes less their midpoint are at most 128, so 1,024 of their products add up exactly in float32.
 BYTE_ROWS = 1024
 BYTE_LEAST_WIDTH = 200  # below it, converting costs more than float32's double rate saves
