@@ -10,12 +10,14 @@ from itertools import islice
 import abess
 import mlxtend.feature_selection as mlx
 import numpy as np
+import pandas as pd
 import real
 from benchmarks import data
 from benchmarks.selection import FIRST_CALLS, timed_script
 from fastcan import FastCan
 from scipy.stats import gmean
 from sklearn import feature_selection
+from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from sklearn.linear_model import LinearRegression, LogisticRegression, OrthogonalMatchingPursuit
 from sklearn.model_selection import cross_val_score
@@ -106,10 +108,34 @@ def forward_real():
 
 
 def groups():
-    X, y, factors = data.ames_with_groups()
+    table, prices = data.table("ames", "Sale_Price")
+    (X, factors), y = data.precoded(table), np.log(prices)
     selectors = [Selector(LinearRegression(), feature_groups=each) for each in (factors, None)]
     times = race_fits(selectors, X, y)
     row("Default size, ames with its factors as groups", times[0], "ours without", times[1], 1 / 3)
+
+
+def tables():
+    """A raw table, beside the same fit on one that was coded and filled in beforehand."""
+
+    def compare(job, model, X, y):
+        dummies, groups = data.precoded(X)
+        ready = clone(model).set_params(feature_groups=groups).fit(dummies, y)
+        times = race(partial(model.fit, X, y), partial(ready.fit, dummies, y))
+        row(f"{job}, {len(X):,} × {X.shape[1]:,}", times[0], "ours, coded beforehand", times[1])
+
+    compare(
+        "SubsetClassifier, credit_data", SubsetClassifier(), *data.table("credit_data", "Status")
+    )
+    X, y = data.table("ames", "Sale_Price")
+    compare("SubsetRegressor, ames", SubsetRegressor(), X, np.log(y))
+    compare("Stepwise BIC, ames", Selector(criterion="bic", direction="both"), X, np.log(y))
+    compare("Forward to 10, ames", forward(10), X, np.log(y))
+    (X, y), rng = data.real("riboflavin"), np.random.default_rng(0)
+    X = pd.DataFrame(X).add_prefix("gene ")
+    batch = rng.choice(list("abc"), len(X))
+    compare("SubsetRegressor, riboflavin and a factor", SubsetRegressor(), X.assign(batch=batch), y)
+    compare("The same with 5% missing", SubsetRegressor(), X.mask(rng.random(X.shape) < 0.05), y)
 
 
 def subset_models():
@@ -308,6 +334,7 @@ TABLES = {
         "defaults leukemia": partial(defaults, "leukemia", TheirLDA()),
         "groups": groups,
     },
+    "Tables": {"tables": tables},
     "Selection on simulated data": {
         "forward small": partial(
             against_scikit_learn, "Forward", LinearRegression(), 1000, 100, 10, 4000

@@ -5,11 +5,11 @@ from fastdimred._api.lda import LinearDiscriminantAnalysis
 from fastdimred._api.pca import PCA
 from fastdimred._api.scatter import Scatter, scatter_matrices
 from fastdimred._api.sequential import SequentialFeatureSelector
-from fastdimred._api.stability import selection_stability
+from fastdimred._api.stability import Stability, selection_stability
 from fastdimred._api.subset_classifier import SubsetClassifier
 from fastdimred._api.subset_regressor import SubsetRegressor
-from fastdimred._api.table import Table
 from fastdimred._search.results import Path, Step, Subsets
+from fastdimred._table import Table
 
 __all__ = [
     "PCA",
@@ -18,6 +18,7 @@ __all__ = [
     "Path",
     "Scatter",
     "SequentialFeatureSelector",
+    "Stability",
     "Step",
     "SubsetClassifier",
     "SubsetRegressor",

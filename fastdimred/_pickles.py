@@ -7,8 +7,10 @@ stored as dicts of their fields, so that they can move, and gain or lose fields 
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+import numpy as np
+
 State = dict[str, Any]
-FORMAT = 2
+FORMAT = 3
 
 
 def _from_format_1(state: State) -> None:
@@ -31,8 +33,24 @@ def _from_format_1(state: State) -> None:
         state["moves"] = [dict(zip(fields, move, strict=True)) for move in state["moves"]]
 
 
+def _from_format_2(state: State) -> None:
+    """X held only numbers, and a path knew neither its groups nor its chosen step."""
+    if "plus_minus" in state:
+        state["joint"] = True
+    if "support_" in state:  # a fitted selector, whose path and subsets have been read already
+        state["_unchecked"] = np.empty(0, np.intp)
+        state["path_"].chosen = state["subsets_"].positions.get(state["n_features_to_select_"], -1)
+    if "_spreads" in state:  # a subset model, which has no medians to fill gaps with
+        d, names = state["n_features_in_"], state.get("feature_names_in_")
+        labels = None if names is None else names.tolist()
+        state["_columns"] = {"n_inputs": d, "labels": labels, "levels": {}}
+        state["_fills"] = np.full(d, np.nan)
+    if "moves" in state:
+        state["group_names"], state["chosen"] = {}, None
+
+
 # Each changes a state in place, from its format to the next.
-MIGRATIONS: dict[int, Callable[[State], None]] = {1: _from_format_1}
+MIGRATIONS: dict[int, Callable[[State], None]] = {1: _from_format_1, 2: _from_format_2}
 
 
 class Stored:

@@ -13,11 +13,12 @@ from fastdimred import (
     ExhaustiveFeatureSelector,
     LinearDiscriminantAnalysis,
     SequentialFeatureSelector,
+    Stability,
     SubsetClassifier,
     SubsetRegressor,
 )
-from fastdimred._api.inputs import read_classes
 from fastdimred._api.options import require
+from fastdimred._api.targets import read_classes
 from fastdimred._data.rows import encode
 from fastdimred._data.storage.kinds import host_array
 from fastdimred._types import Floats, is_number
@@ -112,9 +113,9 @@ def _bars(ax: Axes, names: Sequence[Any], values: Floats, top: int, label: str) 
 
 
 def frequencies(stability: Mapping[str, float], *, top: int = 20, ax: Axes | None = None) -> Axes:
-    """The `top` features of a `selection_stability` result."""
-    names, values = zip(*stability.items(), strict=True)
-    ax = _bars(_axes(ax), names, np.array(values), top, "selection frequency")
+    """The `top` features or feature groups of a `selection_stability` result."""
+    table = (stability if isinstance(stability, Stability) else Stability(stability)).table()
+    ax = _bars(_axes(ax), table.columns["feature"], table["frequency"], top, "selection frequency")
     ax.set_xlim(0, 1)
     return ax
 

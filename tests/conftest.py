@@ -42,6 +42,11 @@ def dataset():
     return load
 
 
+@pytest.fixture
+def table_path():
+    return lambda name: _shared(f"tables/{name}.csv")
+
+
 @pytest.fixture(params=["serial", pytest.param("parallel", marks=pytest.mark.slow)])
 def twin(request, monkeypatch):
     """Run a test through the routes for small data and for large, however small its own."""

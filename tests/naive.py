@@ -7,7 +7,7 @@ from math import comb, log
 import numpy as np
 from scipy.special import softmax
 from sklearn import metrics
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, clone
 
 
 def regression_data(n, d, k, seed=0, correlation=0.5, snr=3.0, targets=None):
@@ -99,10 +99,10 @@ def validated_least_squares(
     return fold_scores
 
 
-def criterion(X, y, name, weights=None):
+def criterion(X, y, name, weights=None, excluded=()):
     """A function from columns to the criterion, negated where lower is better."""
     w = np.ones(len(X)) if weights is None else np.asarray(weights, float)
-    n, d = w.sum(), X.shape[1]
+    n, candidates = w.sum(), [j for j in range(X.shape[1]) if j not in excluded]
 
     def fit(columns):
         Z = X[:, list(columns)]
@@ -113,7 +113,7 @@ def criterion(X, y, name, weights=None):
         rss, k = fit(columns)
         fold_scores.ranks[columns] = np.array([k])
         if name == "cp":
-            full, rank = fit(range(d))
+            full, rank = fit(candidates)
             return -np.array([rss / (full / (n - rank - 1)) - n + 2 * (k + 1)])
         if name == "adjr2":
             return np.array([1 - (rss / (n - k - 1)) / (fit(())[0] / (n - 1))])
@@ -122,7 +122,7 @@ def criterion(X, y, name, weights=None):
             "rss": rss,
             "aic": fitness + 2 * (k + 1),
             "bic": fitness + log(n) * (k + 1),
-            "ebic": fitness + log(n) * (k + 1) + 2 * log(comb(d, k)),
+            "ebic": fitness + log(n) * (k + 1) + 2 * log(comb(len(candidates), k)),
         }
         return -np.array([value[name]])
 
@@ -420,3 +420,33 @@ def neighbours(X, y, splits, k, by_distance=False, scaled=False):
         return found
 
     return predict
+
+
+class CodeAndImpute(TransformerMixin, BaseEstimator):
+    """For a pandas frame: dummies against the first level, and medians in the gaps.
+
+    Missing is the last level, and a level that the fit did not see has the mean of each dummy.
+    """
+
+    def fit(self, X, y=None):
+        self.medians_ = X.select_dtypes("number").median().fillna(0)
+        self.shares_ = {}
+        for name in X.columns.difference(self.medians_.index):
+            shares = X[name].astype(object).value_counts(normalize=True, dropna=False)
+            known = sorted(level for level in shares.index if level == level)
+            self.shares_[name] = {level: shares[level] for level in known}
+            if X[name].isna().any():
+                self.shares_[name][None] = X[name].isna().mean()
+        return self
+
+    def transform(self, X):
+        columns = []
+        for name in X.columns:
+            if name not in self.shares_:
+                columns.append(X[name].fillna(self.medians_[name]).to_numpy(float))
+                continue
+            shares = self.shares_[name]
+            cells = [cell if cell == cell else None for cell in X[name]]
+            for level in list(shares)[1:]:
+                columns.append([c == level if c in shares else shares[level] for c in cells])
+        return np.array(columns or [np.zeros(len(X))], float).T

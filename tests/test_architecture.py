@@ -14,8 +14,8 @@ from fastdimred._scoring.scorers import METRICS
 
 ROOT = Path(__file__).parents[1]
 FLOORS = [
-    "_types", "_tolerances", "_pickles", "_kernels", "_data", "_scoring", "_extraction", "_engines",
-    "_search", "_api", "plot", "__init__",
+    "_types", "_tolerances", "_pickles", "_table", "_kernels", "_data", "_scoring", "_extraction",
+    "_engines", "_search", "_api", "plot", "__init__",
 ]  # fmt: skip
 MODULES = {
     ".".join(path.relative_to(ROOT / "fastdimred").with_suffix("").parts): ast.parse(

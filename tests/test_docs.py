@@ -12,7 +12,7 @@ import fastdimred
 ROOT = Path(__file__).parents[1]
 PRINTS = {
     "first_selection": r"Selected: .*bmi, bp.*s5",
-    "grouped_dummies": r"Selected: \['rain', 'soil_clay', 'soil_loam', 'soil_sand', 'soil_silt'\]",
+    "factors": r"Selected: \['rain', 'soil'\]",
     "wavelength_bands": r"\[1180, 1198\]",
     "wide_classification": r"to publish: 0\.[78]",
     "pixels_or_components": r"(?s)pixels, 5 features: 0\.[67].*LDA, 5 features: 0\.[89]",

@@ -43,6 +43,7 @@ def test_pickles_of_every_release_open_whole(path, stored_again):
         if hasattr(model, "path_"):
             assert model.subsets_[model.n_features_to_select_].score == model.score_
             assert model.path_[-1].features
+            assert "← chosen" in repr(model.path_) and (model.ranking_[model.support_] == 1).all()
             assert type(model)(**model.get_params(deep=False)).fit(X, y).path_
             assert ("guide" in model.get_params()) == hasattr(model, "guide_")
             assert model.path_.moves[-1].score == model.path_[-1].score
@@ -70,12 +71,12 @@ def test_every_public_type_stores_its_format():
     assert list(_pickles.MIGRATIONS) == list(range(1, _pickles.FORMAT))
 
 
-def test_the_fields_of_format_2():
+def test_the_fields_of_format_3():
     """A change to any of these needs a new format number, and a migration."""
     X, y = load_iris(return_X_y=True)
     lda, path = LinearDiscriminantAnalysis().fit(X, y), ESTIMATORS[0].fit(X, y).path_
     state = lda.__getstate__()
-    assert state["_format"] == 2
+    assert state["_format"] == 3
     assert {name: list(value) for name, value in state.items() if isinstance(value, dict)} == {
         "_centre": ["shift", "rest"],
         "_decision": ["slopes", "bias"],
@@ -83,12 +84,13 @@ def test_the_fields_of_format_2():
     }
     fields = ["added", "removed", "score", "fold_scores"]
     assert list(path.__getstate__()["moves"][0]) == fields
-    assert list(path[0].__getstate__()) == ["features", *fields, "_format"]
+    assert list(path[0].__getstate__()) == ["features", *fields, "names", "move", "_format"]
 
 
 def test_a_stored_subset_model_has_named_fields():
     state = SubsetRegressor().fit(*load_iris(return_X_y=True)).__getstate__()
     assert list(state["_spreads"]) == ["n_rows", "plain_means", "deviations", "target_deviations"]
+    assert list(state["_columns"]) == ["n_inputs", "labels", "levels"]
 
 
 def test_a_later_format_is_refused(monkeypatch):

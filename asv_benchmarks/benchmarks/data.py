@@ -30,15 +30,6 @@ def real(name):
     return np.ascontiguousarray((X - X.mean(axis=0)) / X.std(axis=0)), stored["y"][rows] * 1.0
 
 
-def ames_with_groups():
-    """X with dummies, y, and the columns of each factor."""
-    table = pd.read_csv(_shared("tables/ames.csv"), keep_default_na=False, na_values=[""])
-    y = np.log(table.pop("Sale_Price").to_numpy())
-    X = pd.get_dummies(table, prefix_sep="=", drop_first=True, dtype=float)
-    factors = np.array([name.split("=")[0] for name in X])
-    return X.to_numpy(), y, [np.flatnonzero(factors == name) for name in table]
-
-
 def correlated(n, d, rng, correlation=0.5):
     """Gaussian columns, each correlated with its neighbour."""
     noise = rng.standard_normal((n, d))
@@ -91,3 +82,20 @@ def genotypes(path, n, d, k, seed=0):
     y = X[:, true].sum(axis=1) + rng.standard_normal(n)
     X.flush()
     return np.load(path, mmap_mode="r"), y, true
+
+
+def table(name, target):
+    """A raw table without its target, and the target."""
+    X = pd.read_csv(_shared(f"tables/{name}.csv"), keep_default_na=False, na_values=[""])
+    return X, X.pop(target)
+
+
+def precoded(X):
+    """Dummies and medians, and the factors as groups."""
+    numbers = X.select_dtypes("number")
+    dummies = {
+        name: pd.get_dummies(X[name], name, drop_first=True, dtype=float)
+        for name in X.columns.difference(numbers.columns)
+    }
+    groups = {name: list(each.columns) for name, each in dummies.items()}
+    return pd.concat([numbers.fillna(numbers.median()), *dummies.values()], axis=1), groups

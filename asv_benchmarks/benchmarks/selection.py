@@ -91,7 +91,11 @@ class RealDefaults(_Fit):
     params, param_names = [["riboflavin", "ames with groups"]], ["name"]
 
     def setup(self, name):
-        X, y, groups = data.ames_with_groups() if "groups" in name else (*data.real(name), None)
+        if "groups" in name:
+            table, prices = data.table("ames", "Sale_Price")
+            (X, groups), y = data.precoded(table), np.log(prices)
+        else:
+            (X, y), groups = data.real(name), None
         self.prepare(Selector(LinearRegression(), feature_groups=groups), X, y)
 
 
@@ -167,3 +171,8 @@ class Start:
 
     def timeraw_warm_cache(self, call):
         return first_call(call)
+
+
+class RawTable(_Fit):
+    def setup(self):
+        self.prepare(SubsetClassifier(), *data.table("credit_data", "Status"))

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastdimred._api import options
+from fastdimred._api.columns import Columns
 from fastdimred._api.options import Sizes
+from fastdimred._api.results import Translator
 from fastdimred._api.wrapper import Wrapper
 from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._engines.protocol import Model, Problem
@@ -46,7 +48,7 @@ class ExhaustiveFeatureSelector(Wrapper):
     ----------
     best_subsets_ : dict
         Size → its `n_best` best `Step`s, best first.
-    support_, n_features_to_select_, score_, subsets_, nested_scores_, engine_
+    support_, ranking_, n_features_to_select_, score_, subsets_, nested_scores_, engine_
         As in `SequentialFeatureSelector`.
     path_ : Path
         Leads from the best subset of each size to that of the next.
@@ -77,7 +79,7 @@ class ExhaustiveFeatureSelector(Wrapper):
     max_nodes: float = 10**8
     max_memory: float = MAX_MEMORY
 
-    def _space(self, columns: options.Columns) -> Space:
+    def _space(self, columns: Columns) -> Space:
         return columns.space(self.feature_groups, self.include, self.exclude, None, full=False)
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
@@ -98,7 +100,11 @@ class ExhaustiveFeatureSelector(Wrapper):
             search.check_size(space.n_included, space.n_available - space.n_included)
         return search
 
-    def _publish(self, search: Search, answer: Answer) -> None:
-        super()._publish(search, answer)
+    def _publish(self, search: Search, answer: Answer, translator: Translator) -> None:
+        super()._publish(search, answer, translator)
         assert isinstance(search, Exhaustive)
-        self.best_subsets_ = {size: steps for size, steps in search.best_subsets.items() if size}
+        self.best_subsets_ = {
+            size: list(map(translator.step, steps))
+            for size, steps in search.best_subsets.items()
+            if size
+        }

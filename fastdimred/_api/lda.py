@@ -6,9 +6,8 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
-from sklearn.metrics import accuracy_score
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs, options, targets
 from fastdimred._api.classifier import LinearClassifier
 from fastdimred._api.extractor import (
     Extractor,
@@ -22,7 +21,7 @@ from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
 from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.rows import RowGroups
-from fastdimred._data.storage.kinds import host_array, read_complete
+from fastdimred._data.storage.kinds import read_complete
 from fastdimred._data.summaries.moments import moments
 from fastdimred._engines.linear.lda import OUR_PARAMETERS, translate_ours
 from fastdimred._engines.translation import translates
@@ -98,10 +97,10 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
         """Fit the model. `sample_weight` are frequencies."""
         model = unfitted_copy(self)
         matrix, y, weights, names = model._read(X, y, sample_weight, first=True)
-        model.classes_, codes = inputs.weighted_classes(y, weights)
+        model.classes_, codes = targets.weighted_classes(y, weights)
         groups = RowGroups.by_class(codes, len(model.classes_), weights)
         counts = groups.totals(len(codes))
-        inputs.check_several_classes(model.classes_)
+        targets.check_several_classes(model.classes_)
         if not self._can_pool(counts, weights):
             raise ValueError("The number of samples must be more than the number of classes.")
         priors = model._check_against_classes(counts, final=True)
@@ -131,11 +130,11 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
         model, first = copy_to_extend(self)
         matrix, y, weights, names = model._read(X, y, sample_weight, first)
         memory.expect_square(matrix.shape[1], "This LDA", "Use fit", copies=5)
-        own, codes = inputs.weighted_classes(y, weights)
+        own, codes = targets.weighted_classes(y, weights)
         declared = own if classes is None else np.unique(read_complete(classes, "classes"))
         if not np.isin(own, declared).all():
             raise ValueError(f"y has labels {np.setdiff1d(own, declared)} that are not in classes.")
-        model.classes_ = declared if first else inputs.join_classes(self.classes_, declared)
+        model.classes_ = declared if first else targets.join_classes(self.classes_, declared)
         codes = model.classes_.searchsorted(own)[codes]
         groups = RowGroups.by_class(codes, len(model.classes_), weights)
         with fitting(matrix, names):
@@ -169,8 +168,8 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
             )
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=first)
-        y = inputs.read_classes(y, matrix.shape[0])
-        return matrix, y, inputs.read_weights(sample_weight, len(y)), names
+        y = targets.read_classes(y, matrix.shape[0])
+        return matrix, y, targets.read_weights(sample_weight, len(y)), names
 
     def _check_against_classes(self, counts: Floats, final: bool) -> Floats:
         """Return the priors; a class with no rows has none. Unless `final`, more may come."""
@@ -218,13 +217,6 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
         fitted = vars(self).get("_decision"), vars(self).get("_centre")
         row_map = output(*decision_for(coef, intercept, *fitted), self._fitted("classes_"))
         return self._map(self._read_fitted(X, coef.shape[1]), row_map)
-
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The accuracy."""
-        if sample_weight is not None:
-            sample_weight = read_complete(sample_weight, "sample_weight")
-        truth, predicted = read_complete(y, "y"), host_array(self.predict(X))
-        return accuracy_score(truth, predicted, sample_weight=sample_weight)
 
 
 # The engines lie below this module, so the estimator registers itself with them.

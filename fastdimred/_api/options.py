@@ -1,15 +1,12 @@
-"""Checks of single options, and of the columns that options name."""
+"""Checks of single options."""
 
-from collections.abc import Iterable, Mapping
-from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastdimred._api.inputs import describe_columns
 from fastdimred._search.space import Space
-from fastdimred._types import Indices, is_count, is_number
+from fastdimred._types import is_count, is_number
 
 
 class InvalidOption(ValueError, TypeError):
@@ -68,65 +65,3 @@ def size_range(size: Any, space: Space) -> Sizes:
             "which count towards the size."
         )
     return Sizes(max(low, included), min(high, available))
-
-
-class Columns:
-    """Finds columns by index, by name or by the name of their group."""
-
-    def __init__(self, count: int, names: Any) -> None:
-        self.count, self.names = count, names
-
-    def find(self, option: str, keys: Any) -> Indices:
-        if keys is None:
-            return np.empty(0, np.intp)
-        keys = list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-        if keys and all(isinstance(key, bool | np.bool_) for key in keys):
-            require(len(keys) == self.count, option, keys, f"a mask of length {self.count}")
-            return np.flatnonzero(keys)
-        return np.unique([j for key in keys for j in self._one(option, key)]).astype(np.intp)
-
-    def _one(self, option: str, key: Any) -> Any:
-        if is_count(key, -self.count) and key < self.count:
-            return [key % self.count]
-        if isinstance(key, str) and key in self.named:
-            return self.named[key]
-        cure = "" if self.names is not None else " Names need X to be a data frame."
-        raise ValueError(
-            f"{option} has {key!r}, which is no column of X: give an index from 0 to "
-            f"{self.count - 1}, or the name of a column or a group.{cure}"
-        )
-
-    @cached_property
-    def named(self) -> dict[Any, Any]:
-        return {name: [j] for j, name in enumerate(() if self.names is None else self.names)}
-
-    def space(self, groups: Any, include: Any, exclude: Any, start: Any, full: bool) -> Space:
-        """Naming one column of a group names the group. `full` is the start when none is given."""
-        valid = groups is None or (isinstance(groups, Iterable) and not isinstance(groups, str))
-        require(valid, "feature_groups", groups, "a dict {name: columns} or a list of lists")
-        if not isinstance(groups, Mapping):
-            groups = dict(enumerate(() if groups is None else groups))
-        found = {name: self.find("feature_groups", keys) for name, keys in groups.items()}
-        if found:
-            require(all(map(len, found.values())), "feature_groups", groups, "free of empty groups")
-            uses = np.bincount(np.concatenate(list(found.values())))
-            self._refuse(uses > 1, "feature_groups has {} in more than one group.")
-            self.named.update(found)
-        space = Space(self.count, list(found.values()))
-        if include is None and exclude is None and start is None:
-            space.start[:] = full
-            return space
-        space.included[space.unit_of[self.find("include", include)]] = True
-        space.excluded[space.unit_of[self.find("exclude", exclude)]] = True
-        space.start[space.unit_of[self.find("start", start)]] = True
-        for option, mask in ("include", space.included), ("start", space.start):
-            both = (mask & space.excluded)[space.unit_of]
-            self._refuse(both, f"Both {option} and exclude have {{}}. Remove it from one of them.")
-        if space.excluded.all():
-            raise ValueError("exclude has every column, which leaves nothing to select.")
-        space.start |= space.included | (~space.excluded & (full and start is None))
-        return space
-
-    def _refuse(self, mask: Any, message: str) -> None:
-        if mask.any():
-            raise ValueError(message.format(describe_columns(np.flatnonzero(mask), self.names)))

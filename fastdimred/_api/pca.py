@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs, options, targets
 from fastdimred._api.extractor import (
     Extractor,
     copy_to_extend,
@@ -142,7 +142,7 @@ class PCA(Extractor):
         options.require_choice("svd_solver", self.svd_solver, SOLVERS)
         matrix = inputs.read_matrix(X)
         names = inputs.remember_columns(self, X, matrix, reset=first)
-        return matrix, inputs.read_weights(sample_weight, matrix.shape[0]), names
+        return matrix, targets.read_weights(sample_weight, matrix.shape[0]), names
 
     def _count(self, most: int) -> int:
         """How many components to compute."""

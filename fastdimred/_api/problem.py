@@ -8,13 +8,14 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from fastdimred._api import inputs
+from fastdimred._api import targets
 from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.storage.kinds import read_complete
 from fastdimred._data.storage.stacked import Stacked
+from fastdimred._data.table.coding import Coded
 from fastdimred._engines.protocol import Problem
-from fastdimred._engines.refit import weight_parameters
+from fastdimred._engines.refit.arguments import weight_parameters
 from fastdimred._scoring import splits
 from fastdimred._scoring.criteria import CRITERIA
 from fastdimred._scoring.criterion import Criterion
@@ -42,12 +43,7 @@ class Metadata(NamedTuple):
 
 def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:
     if not get_config()["enable_metadata_routing"]:
-        if params:
-            raise ValueError(
-                f"Passing {sorted(params)} to fit is only supported if "
-                "enable_metadata_routing=True, which you can set using sklearn.set_config."
-            )
-        return Metadata(sample_weight, groups, {}, None)
+        return Metadata(sample_weight, groups, {}, {"fit": params} if params else None)
     plain = {"sample_weight": sample_weight, "groups": groups}
     own = {name: plain.pop(name) for name in selector._own_requests()}
     params = params | {name: value for name, value in plain.items() if value is not None}
@@ -73,15 +69,15 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     return Metadata(None, groups, split, {"fit": fit, "score": score})
 
 
-def build_problem(
-    selector: Any, X: Matrix, y: Any, metadata: Metadata, X_val: Matrix | None, y_val: Any
-) -> Problem:
+def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val: Any) -> Problem:
+    X: Matrix = table.matrices[0]
+    X_val = table.matrices[1] if len(table.matrices) > 1 else None
     estimator, n_rows = selector._estimator(), X.shape[0]
     criterion = criterion_of(selector) or Scorer(estimator, selector.scoring)
-    read: Callable[..., Any] = inputs.read_numbers if criterion.regresses else inputs.read_vector
-    read = inputs.read_labels if criterion.classifies else read
-    y, weights = read(y, n_rows, "y"), inputs.read_weights(metadata.weights, n_rows)
-    groups = inputs.read_vector(metadata.groups, n_rows, "groups")
+    read: Callable[..., Any] = targets.read_numbers if criterion.regresses else targets.read_vector
+    read = targets.read_labels if criterion.classifies else read
+    y, weights = read(y, n_rows, "y"), targets.read_weights(metadata.weights, n_rows)
+    groups = targets.read_vector(metadata.groups, n_rows, "groups")
     if weights is not None and criterion.validates and not weight_parameters(final_step(estimator)):
         raise ValueError(
             f"sample_weight was given, but {type(final_step(estimator)).__name__}.fit takes none. "
@@ -105,7 +101,7 @@ def build_problem(
         validation = splits.from_pairs([pair], X.shape[0], weights)
         validation.n_set_aside = X_val.shape[0]
     else:
-        shown = X.native() if X.readable else np.broadcast_to(np.nan, X.shape)
+        shown = table.inputs[0].native() if X.readable else np.broadcast_to(np.nan, X.shape)
         validation = splits.draw(selector.cv, shown, target, has_classes, **metadata.split)
     if isinstance(criterion, Scorer) and criterion.needs_varied_y:
         validation = splits.pool_if_constant(validation, y)
@@ -113,8 +109,8 @@ def build_problem(
         validation.n_folds = int(selector.cv or 5)
 
     if has_classes:
-        inputs.check_several_classes(target.classes)
+        targets.check_several_classes(target.classes)
     if criterion.regresses:
-        inputs.check_spread(y, weights)
-    criterion.check(target, validation, X.shape[1])
+        targets.check_spread(y, weights)
+    criterion.check(target, validation, table.n_used)
     return Problem(X, target, validation, criterion)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs, options, targets
 from fastdimred._data import memory
 from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.rows import RowGroups
@@ -91,8 +91,8 @@ def scatter_matrices(
     with memory.budget(max_memory):
         matrix = inputs.read_matrix(X)
         n, d = matrix.shape
-        weights = inputs.read_weights(sample_weight, n)
-        classes, codes = inputs.weighted_classes(inputs.read_classes(y, n), weights)
+        weights = targets.read_weights(sample_weight, n)
+        classes, codes = targets.weighted_classes(targets.read_classes(y, n), weights)
         groups = RowGroups.by_class(codes, len(classes), weights)
         memory.expect_square(d, "The scatter", "Pass fewer features", 2 * len(classes) + 3)
         with inputs.explaining_errors(matrix, getattr(X, "columns", None)), kernel_threads():

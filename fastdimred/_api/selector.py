@@ -7,19 +7,18 @@ from numbers import Real
 from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import issparse
-from sklearn.base import BaseEstimator
-from sklearn.feature_selection import SelectorMixin
 from sklearn.metrics import get_scorer
-from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs, options, targets
+from fastdimred._api.columns import Columns
 from fastdimred._api.options import Sizes, require
 from fastdimred._api.problem import Metadata, build_problem, criterion_of
+from fastdimred._api.reducer import Reducer
+from fastdimred._api.results import Translator
 from fastdimred._data import memory
-from fastdimred._data.matrix import Storage
-from fastdimred._data.storage.kinds import is_storage, unlabelled
+from fastdimred._data.table.coding import Coded, Input, code
+from fastdimred._data.table.fold_coder import FoldCoder
 from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._engines.registry import choose_model
 from fastdimred._engines.translation import is_n_jobs
@@ -31,10 +30,12 @@ from fastdimred._search.progress import Progress
 from fastdimred._search.results import Subsets
 from fastdimred._search.selection import Answer, Selection, Stopped
 from fastdimred._search.space import Space
-from fastdimred._types import Mask, is_count
+from fastdimred._types import Indices, is_count
 
 
-class Selector(Stored, SelectorMixin, BaseEstimator):
+class Selector(Stored, Reducer):
+    _has_own_model = False  # if so it fills gaps, and any estimator sees the coded columns
+
     n_features_to_select: Any
     tol: float | None
     criterion: str
@@ -51,7 +52,7 @@ class Selector(Stored, SelectorMixin, BaseEstimator):
         """What a subset is scored with."""
 
     @abstractmethod
-    def _space(self, columns: options.Columns) -> Space: ...
+    def _space(self, columns: Columns) -> Space: ...
 
     @abstractmethod
     def _search(self, space: Space, sizes: Sizes, problem: Problem, model: Model) -> Search: ...
@@ -72,6 +73,7 @@ class Selector(Stored, SelectorMixin, BaseEstimator):
         Parameters
         ----------
         X : array, data frame or sparse matrix of shape (n_samples, n_features)
+            A column of text or categories is one feature.
         y : array of shape (n_samples,) or (n_samples, n_targets)
         sample_weight : array of shape (n_samples,), optional
             Frequencies: weight 2 equals the row twice, in the fit and in the score.
@@ -80,7 +82,7 @@ class Selector(Stored, SelectorMixin, BaseEstimator):
         X_val, y_val : optional
             A validation set, to score on instead of `cv`.
         **params
-            Metadata for the estimator, scorer or splitter, when metadata routing is enabled.
+            For the estimator's `fit`; under metadata routing, for the scorer and splitter too.
 
         Returns
         -------
@@ -88,37 +90,51 @@ class Selector(Stored, SelectorMixin, BaseEstimator):
         """
         self._check_options(X_val is not None, y_val is not None)
         with memory.budget(self.max_memory):
-            matrix = inputs.read_matrix(X)
-            for attribute in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, attribute)
-            names = inputs.remember_columns(self, X, matrix, reset=True)
-            held_out = None if X_val is None else inputs.read_matrix(X_val, "X_val")
-            if held_out is not None:
-                inputs.remember_columns(self, X_val, held_out, reset=False)
-            space = self._space(options.Columns(matrix.shape[1], names))
+            tables = self._read(X, X_val)
+            columns = Columns(tables[0].shape[1], inputs.labels_of(tables[0]))
+            space = self._space(columns)
             sizes = options.size_range(self.n_features_to_select, space)
             metadata = self._route(sample_weight, groups, params)
-            problem = self._problem(matrix, y, metadata, held_out, y_val)
+            y, metadata = self._read_rows(tables, y, metadata, y_val)
+            table = code(tables, columns.labels, ~space.excluded[space.unit_of], metadata.weights)
+            space = space.coded(table.columns.owners) if table.codes else space
+            problem = build_problem(self, table, y, metadata, y_val)
             if sizes.automatic and self.tol is None:
                 rows = problem.validation.fewest_training_rows
-                problem.criterion.check_size_choice(rows, space.count_columns(~space.excluded))
-            model = choose_model(self._estimator(), problem)
+                problem.criterion.check_size_choice(rows, table.n_used)
+            model = choose_model(self._estimator(), problem, None if self._has_own_model else table)
             search = self._search(space, sizes, problem, model)
             with (
-                inputs.explaining_errors(problem.X, names, "X" if X_val is None else "X or X_val"),
+                inputs.explaining_errors(
+                    problem.X, table.columns, "X" if X_val is None else "X or X_val"
+                ),
                 model.threads(self.n_jobs),
                 closing(Progress(self.progress, model.activity)) as progress,
             ):
-                self._run(search, space, problem, model, progress)
+                selection = self._selection(search, space, problem, model, table, progress)
+                self._run(selection, model, table, Translator(table.columns, columns.group_names))
         return self
+
+    def _read(self, X: Any, X_val: Any) -> list[Input]:
+        tables = [inputs.read_table(X)]
+        for attribute in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, attribute)
+        inputs.remember_columns(self, X, tables[0], reset=True)
+        if X_val is not None:
+            tables.append(inputs.read_table(X_val, "X_val"))
+            inputs.remember_columns(self, X_val, tables[1], reset=False)
+        return tables
 
     @abstractmethod
     def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata: ...
 
-    def _problem(
-        self, X: Storage, y: Any, metadata: Metadata, X_val: Storage | None, y_val: Any
-    ) -> Problem:
-        return build_problem(self, X, y, metadata, X_val, y_val)
+    def _read_rows(
+        self, tables: list[Input], y: Any, metadata: Metadata, y_val: Any
+    ) -> tuple[Any, Metadata]:
+        """With the weights as they count, since a row of no weight gives a factor no level."""
+        return y, metadata._replace(
+            weights=targets.read_weights(metadata.weights, tables[0].shape[0])
+        )
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         criterion, estimator, validates = self.criterion, self._estimator(), not criterion_of(self)
@@ -159,80 +175,65 @@ class Selector(Stored, SelectorMixin, BaseEstimator):
         """The guide to try, if any, and whether to try ranking by score."""
         return None, True
 
+    def _selection(
+        self, search: Search, space: Space, problem: Problem, model: Model, table: Coded,
+        progress: Progress,
+    ) -> Selection:  # fmt: skip
+        guide, by_score = self._guides(search, problem)
+        if table.refusals:  # only an estimator that is refitted can make something of them
+            if not (model.reads_table and by_score):
+                raise next(iter(table.refusals.values()))
+            guide = None
+        self._unchecked = np.flatnonzero(~table.used)
+        if model.reads_table and problem.X.readable and problem.X.faults().any():
+            self._unchecked = np.arange(len(table.used))
+        coder, fills_gaps = None, self._has_own_model or model.reads_table
+        if (table.codes or fills_gaps) and (guide or not model.reads_table):
+            coder = FoldCoder(problem.X, table, problem.target.weights, fills_gaps)
+            problem, coder = problem._replace(X=coder.X), coder if coder.may_vary else None
+        return Selection(search, space, problem, guide, by_score, progress, self.n_jobs, coder)
+
     def _run(
-        self, search: Search, space: Space, problem: Problem, model: Model, progress: Progress
+        self, selection: Selection, model: Model, table: Coded, translator: Translator
     ) -> None:
-        guides = self._guides(search, problem)
-        selection = Selection(search, space, problem, *guides, progress, self.n_jobs, self.callback)
+        search = selection.search
+        if self.callback is not None:
+            selection.callback = lambda step: self.callback(translator.step(step))
         try:
             with suppress(Stopped):
-                self._select(selection, model)
+                self._select(selection, model, table)
         except KeyboardInterrupt:
             if selection.answer is not None:
-                self._publish(search, selection.answer)
+                self._publish(search, selection.answer, translator)
             raise
         assert selection.answer is not None
-        self._publish(search, selection.answer)
+        self._publish(search, selection.answer, translator)
         if complaint := _complaint(selection.answer, search.low):
             warnings.warn(complaint, stacklevel=3)
 
-    def _select(self, selection: Selection, model: Model) -> None:
+    def _select(self, selection: Selection, model: Model, table: Coded) -> None:
         selection.run(model)
 
-    def _publish(self, search: Search, answer: Answer) -> None:
-        state, size = answer.state, answer.size
-        path, names = state.path, getattr(self, "feature_names_in_", None)
-        path.feature_names = None if names is None else tuple(names)
-        step = answer.step()
-        self.path_, self.engine_, self.score_ = path, state.engine.name, step.score
+    def _publish(self, search: Search, answer: Answer, translator: Translator) -> None:
+        state, size, at = answer.state, answer.size, answer.position
+        self.path_ = path = translator.path(state.path, at)
+        self.engine_, self.score_ = (
+            state.engine.name,
+            (path.start if at < 0 else path.moves[at]).score,
+        )
         if answer.curve is not None:
-            self.nested_scores_ = dict(
-                zip(answer.curve.sizes.tolist(), answer.curve.scores, strict=True)
-            )
-        positions = {size: record.position for size, record in state.records.items()}
-        self.subsets_ = Subsets(path, {size: at for size, at in positions.items() if size})
+            sizes = answer.curve.sizes.tolist()
+            self.nested_scores_ = dict(zip(sizes, answer.curve.scores, strict=True))
+        self.subsets_ = Subsets(path, {k: best.position for k, best in state.records.items() if k})
         self.support_ = np.zeros(self.n_features_in_, bool)
-        self.support_[list(step.features)] = True
+        self.support_[list(path.features_at(at))] = True
         self.n_features_to_select_ = state.size if size is None else size
 
-    def transform(self, X: Any) -> Any:
-        """Reduce X to the selected features, in the same kind of array."""
+    @property
+    def ranking_(self) -> Indices:
+        """1 for the selected columns, 2 for those of the next larger subset, and so on."""
         check_is_fitted(self)
-        if inputs.is_irregular_frame(X):  # set_output may want it kept as it is
-            return super().transform(X)
-        matrix = inputs.read_matrix(X)
-        names = inputs.remember_columns(self, X, matrix, reset=False)
-        if matrix.readable and not get_tags(self).input_tags.allow_nan and matrix.faults().any():
-            if hasattr(X, "iloc"):  # scikit-learn lets NaN pass from frame to frame
-                with suppress(ValueError):
-                    return super().transform(X)
-            inputs.check_finite(matrix, names)
-        return matrix.export(matrix.take(self.get_support(indices=True)).native())
-
-    def inverse_transform(self, X: Any) -> Any:
-        """Put the selected features back among columns of zeros, in the same kind of array."""
-        support, X = self.get_support(), unlabelled(X)
-        if issparse(X) or not (is_storage(X) or np.ma.isMaskedArray(X)):
-            return super().inverse_transform(X)
-        matrix = inputs.read_matrix(X)
-        if matrix.shape[1] != support.sum():
-            raise ValueError("X has a different shape than during fitting.")
-        if matrix.readable:
-            return matrix.export(super().inverse_transform(matrix.native()))
-        return matrix.spread(support).native()
-
-    def _get_support_mask(self) -> Mask:
-        check_is_fitted(self)
-        return self.support_
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "support_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = tags.target_tags.required = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
+        return self.subsets_.ranking(self.support_, self.n_features_to_select_)
 
 
 def _complaint(answer: Answer, low: int) -> str:

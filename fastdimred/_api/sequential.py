@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from fastdimred._api import options
+from fastdimred._api.columns import Columns
 from fastdimred._api.options import Sizes, require
+from fastdimred._api.results import Translator
 from fastdimred._api.selector import Selector
 from fastdimred._api.wrapper import Wrapper
 from fastdimred._data.memory import MAX_MEMORY
@@ -25,7 +27,8 @@ class SequentialSelector(Selector):
 
     direction: str
     floating: bool
-    features_per_step: int
+    features_per_step: float
+    joint: bool
     plus_minus: tuple[int, int] | None
     feature_groups: Any
     include: Any
@@ -36,8 +39,10 @@ class SequentialSelector(Selector):
         super()._check_options(has_X_val, has_y_val)
         tol, pair, step = self.tol, self.plus_minus, self.features_per_step
         options.require_choice("direction", self.direction, ("forward", "backward", "both"))
-        options.require_flags(self, "floating")
-        require(is_count(step), "features_per_step", step, "a count from 1")
+        options.require_flags(self, "floating", "joint")
+        is_fraction = not self.joint and is_number(step) and 0 < step < 1
+        expected = "a count from 1 or, with joint=False, a fraction below 1"
+        require(is_count(step) or is_fraction, "features_per_step", step, expected)
         require(tol is None or (is_number(tol) and abs(tol) < np.inf), "tol", tol, "a number")
         if tol is not None and tol < 0 and self.direction != "backward":
             raise ValueError("tol must be strictly positive or zero, unless direction='backward'.")
@@ -51,7 +56,7 @@ class SequentialSelector(Selector):
                 "choose one."
             )
 
-    def _space(self, columns: options.Columns) -> Space:
+    def _space(self, columns: Columns) -> Space:
         full = self.direction == "backward"
         return columns.space(self.feature_groups, self.include, self.exclude, self.start, full)
 
@@ -67,9 +72,11 @@ class SequentialSelector(Selector):
             tol = 0.0
         if problem.criterion.validates and tol is None and low < high:  # nested validation chooses
             low, high = max(low, 1, start if forward else 0), min(high, start) if backward else high
+        step = self.features_per_step
+        step = step if step >= 1 else max(step * space.n_available, 1)
         search = Sequential(
             low, high, tol if low < high else None, self.direction, bool(self.floating),
-            int(self.features_per_step), self.plus_minus,
+            int(step), self.plus_minus, bool(self.joint),
         )  # fmt: skip
 
         count = search.largest_round(space.n_available - space.n_included)
@@ -77,7 +84,7 @@ class SequentialSelector(Selector):
             raise ValueError(
                 f"features_per_step={search.step} would score {describe_count(count)} tuples in "
                 f"one move, above max_subsets={limit:,.0f}. Lower features_per_step, screen the "
-                "features first, use floating=True, or raise max_subsets."
+                "features first, use joint=False or floating=True, or raise max_subsets."
             )
         return search
 
@@ -102,8 +109,11 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
         "both" takes the best addition or removal, as R's `step` does.
     floating : bool, default=False
         After each move, make the opposite move while it beats the best subset seen at that size.
-    features_per_step : int, default=1
-        Move this many at a time, scoring every such tuple jointly.
+    features_per_step : int or float, default=1
+        Move this many at a time. With `joint=False` it may be a fraction of all the features.
+    joint : bool, default=True
+        Whether to score every tuple of `features_per_step`. If False, each round scores the single
+        moves once, and makes the best of them together.
     plus_minus : (int, int), optional
         (l, r) with l > r: l moves in `direction`, then r moves back.
     guide : {"auto", "score", "linear"}, default="auto"
@@ -121,7 +131,7 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
     feature_groups : dict or list of lists, optional
         Columns that move together. Columns not named stand alone.
     include, exclude, start : list of int or str, optional
-        Columns or groups that are always in, never in, and in at first.
+        Columns or groups that are always in, never read, and in at first.
     n_jobs : int, optional
         Compiled engines use every core unless this caps them. Refitting follows joblib.
     progress : "auto" or bool, default="auto"
@@ -136,6 +146,9 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
     Attributes
     ----------
     support_ : ndarray of bool, shape (n_features,)
+    ranking_ : ndarray of int, shape (n_features,)
+        1 for the selected features, 2 for those that the next larger subset adds, and so on. Those
+        that no larger subset had come last.
     n_features_to_select_ : int
     score_ : float
         The selected subset's score. It is optimistic, because the same rows chose the subset.
@@ -165,7 +178,8 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
     tol: float | None = None
     direction: str = "forward"
     floating: bool = False
-    features_per_step: int = 1
+    features_per_step: float = 1
+    joint: bool = True
     plus_minus: tuple[int, int] | None = None
     guide: str = "auto"
     criterion: str = "cv"
@@ -199,6 +213,6 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
         tries = self.guide == "auto" and nested and suits and target.routed is None
         return LinearGuide(criterion.classifies) if tries else None, True
 
-    def _publish(self, search: Search, answer: Answer) -> None:
-        super()._publish(search, answer)
+    def _publish(self, search: Search, answer: Answer, translator: Translator) -> None:
+        super()._publish(search, answer, translator)
         self.guide_ = "linear" if answer.is_guided else "score"

@@ -1,17 +1,47 @@
 """How often each feature is selected, over subsamples of the rows."""
 
 import warnings
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
-from fastdimred._api import inputs
+from fastdimred._api import inputs, targets
 from fastdimred._api.options import require
 from fastdimred._api.problem import criterion_of
+from fastdimred._data.matrix import Storage
 from fastdimred._data.rows import RowGroups, encode
+from fastdimred._data.table.coding import Input
+from fastdimred._data.table.frame import Frame
+from fastdimred._engines.refit.arguments import take_rows
+from fastdimred._search.results import Names
+from fastdimred._table import ShownAsTable, Table
 from fastdimred._types import Array, Indices, is_count, is_number
+
+
+class Stability(ShownAsTable, dict[str, float]):
+    """Column name → the share of the subsamples that selected it, most frequent first.
+
+    It shows as a table, in which a feature group is one row.
+
+    Attributes
+    ----------
+    group_names : dict
+        Column name → the name of its feature group.
+    """
+
+    def __init__(self, frequencies: Any = (), group_names: Mapping[str, str] | None = None) -> None:
+        super().__init__(frequencies)
+        self.group_names = dict(group_names or {})
+
+    def table(self) -> Table:
+        """A row for each column or feature group."""
+        units = {self.group_names.get(name, name): value for name, value in self.items()}
+        return Table({"feature": list(units), "frequency": list(units.values())})
 
 
 def selection_stability(
@@ -25,7 +55,7 @@ def selection_stability(
     groups: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
-) -> dict[str, float]:
+) -> Stability:
     """Fit a selector on many subsamples, and count how often it selects each feature.
 
     Subsamples are drawn without replacement and keep the rows' order. They keep each class's share,
@@ -33,7 +63,7 @@ def selection_stability(
 
     Parameters
     ----------
-    selector : selector
+    selector : selector, or a Pipeline that holds one
         It is cloned, and its `cv` must apply to any subset of the rows.
     X, y, sample_weight, groups
         As for the selector's `fit`.
@@ -46,8 +76,9 @@ def selection_stability(
 
     Returns
     -------
-    dict
-        Feature name → frequency, most frequent first. Unnamed columns are "x0", "x1", ...
+    Stability
+        A dict of name → frequency, most frequent first. The names are those of the columns that
+        the selector is given. Unnamed columns are "x0", "x1", ...
 
     Examples
     --------
@@ -58,24 +89,26 @@ def selection_stability(
     >>> list(selection_stability(selector, X, y, random_state=0))[:2]
     ['x2', 'x8']
     """
-    require(hasattr(selector, "get_support"), "selector", selector, "a feature selector")
+    before, selector = _split_pipeline(selector)
     require(is_count(n_resamples), "n_resamples", n_resamples, "a count from 1")
     require(is_number(fraction) and 0 < fraction < 1, "fraction", fraction, "in (0, 1)")
     cv = getattr(selector, "cv", None)
     fixed_rows = not (cv is None or is_count(cv) or hasattr(cv, "split"))
     expected = "a number of folds or a splitter, since a subsample has other rows"
     require(not (fixed_rows or hasattr(cv, "test_fold")), "cv", cv, expected)
-    matrix = inputs.read_matrix(X)
-    n = matrix.shape[0]
+    table = inputs.read_table(X)
+    n = table.shape[0]
     given = {"y": y, "sample_weight": sample_weight, "groups": groups}
     by_row = {
-        key: inputs.read_vector(value, n, key) for key, value in given.items() if value is not None
+        key: targets.read_vector(value, n, key) for key, value in given.items() if value is not None
     }
 
     estimator, strata = getattr(selector, "estimator", None), np.zeros(n, np.intp)
     criterion = criterion_of(selector)
-    if (criterion and criterion.classifies) or (estimator is not None and is_classifier(estimator)):
-        labels = inputs.read_labels(y, n)
+    if (criterion and criterion.classifies) or is_classifier(
+        selector if estimator is None else estimator
+    ):
+        labels = targets.read_labels(y, n)
         strata = encode(labels)[1] if labels.ndim == 1 else strata
     sampler = _Sampler(strata, by_row.get("groups"), fraction)
     rng = np.random.default_rng(
@@ -83,19 +116,32 @@ def selection_stability(
         if isinstance(random_state, np.random.RandomState)
         else random_state
     )
-    named = hasattr(type(X), "columns")
+    source = X if isinstance(table, Frame) else table
     fits = Parallel(n_jobs)(
-        delayed(_select)(selector, X if named else matrix, by_row, sampler.draw(rng))
+        delayed(_select)(before, selector, source, by_row, sampler.draw(rng))
         for _ in range(n_resamples)
     )
-    supports, complaints = zip(*fits, strict=True)
-    if said := [complaint for complaint in complaints if complaint]:
+    if said := [fit.complaint for fit in fits if fit.complaint]:
         warnings.warn(f"{len(said)} of {n_resamples} subsamples warned: {said[0]}", stacklevel=2)
-    frequencies = np.mean(supports, axis=0)
-    names = list(X.columns) if named else []
-    if not (named and all(isinstance(name, str) for name in names)):
-        names = [f"x{j}" for j in range(matrix.shape[1])]
-    return {names[j]: float(frequencies[j]) for j in np.argsort(-frequencies, kind="stable")}
+    counts = Counter(dict.fromkeys(_column_names(table), 0) if before is None else {})
+    for fit in fits:
+        names = list(counts) if fit.names is None else fit.names
+        counts.update(dict.fromkeys(fit.names or (), 0))
+        counts.update(names[j] for j in fit.selected)
+    groups = {names[j]: name for j, name in fits[-1].group_names.items()}
+    return Stability({name: count / n_resamples for name, count in counts.most_common()}, groups)
+
+
+def _split_pipeline(model: Any) -> tuple[Pipeline | None, Any]:
+    """Any steps before the last selector, and that selector."""
+    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
+    places = [at for at, step in enumerate(steps) if hasattr(step, "get_support")]
+    require(places, "selector", model, "a feature selector, or a Pipeline that holds one")
+    return model[: places[-1]] if places[-1] else None, steps[places[-1]]
+
+
+def _column_names(table: Input) -> list[str]:
+    return list(Names(inputs.labels_of(table)).of(range(table.shape[1])))
 
 
 class _Sampler:
@@ -117,11 +163,28 @@ class _Sampler:
         return np.flatnonzero(chosen[self._unit_of])
 
 
-def _select(selector: Any, X: Any, by_row: dict[str, Any], rows: Indices) -> tuple[Array, str]:
-    """The support, and the first warning."""
-    part = getattr(X, "iloc", X)[rows] if hasattr(X, "columns") else X.take_rows(rows).native()
-    arguments = {key: value[rows] for key, value in by_row.items()}
+class _Fit(NamedTuple):
+    selected: list[int]
+    names: list[str] | None  # of the selector's columns, if earlier steps made them
+    group_names: dict[int, str]
+    complaint: str  # the first warning
+
+
+def _select(
+    before: Pipeline | None, selector: Any, X: Any, by_row: dict[str, Any], rows: Indices
+) -> _Fit:
+    part = X.take_rows(rows).native() if isinstance(X, Storage) else take_rows(X, rows)
+    arguments, names = {key: value[rows] for key, value in by_row.items()}, None
+    y = arguments.pop("y", None)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", UserWarning)
-        support = clone(selector).fit(part, arguments.pop("y", None), **arguments).get_support()
-    return support, str(caught[0].message) if caught else ""
+        if before is not None:
+            part = (before := clone(before)).fit_transform(part, y)
+            try:
+                names = before.get_feature_names_out().tolist()
+            except AttributeError:  # a step does not name its output
+                names = _column_names(inputs.read_table(part))
+        fitted = clone(selector).fit(part, y, **arguments)
+    groups = getattr(getattr(fitted, "path_", None), "group_names", {})
+    complaint = str(caught[0].message) if caught else ""
+    return _Fit(np.flatnonzero(fitted.get_support()).tolist(), names, groups, complaint)

@@ -12,16 +12,20 @@ import numpy as np
 from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from fastdimred._api import inputs
+from fastdimred._api import inputs, targets
 from fastdimred._api.options import require
 from fastdimred._api.problem import Metadata
 from fastdimred._api.sequential import SequentialSelector
-from fastdimred._api.table import Table
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
 from fastdimred._data.memory import MAX_MEMORY
+from fastdimred._data.table.coding import Coded, Input
+from fastdimred._data.table.column_map import ColumnMap
+from fastdimred._data.table.frame import Frame
+from fastdimred._data.table.new_rows import code_afresh, code_new_rows, typical_values
 from fastdimred._engines.final.model import Estimates, FinalModel, Validated
 from fastdimred._engines.final.summary import Spreads, tests
 from fastdimred._engines.protocol import Model, Problem
@@ -32,8 +36,8 @@ from fastdimred._extraction.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.target import Target
-from fastdimred._search.guided import on_all_rows
 from fastdimred._search.selection import Selection, Stopped
+from fastdimred._table import Table
 from fastdimred._types import Array, Floats, Indices, is_number
 
 INTERCEPT = "(intercept)"
@@ -41,7 +45,8 @@ INTERCEPT = "(intercept)"
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SubsetModel(SequentialSelector):
-    _records = {"_spreads": Spreads}
+    _records = {"_spreads": Spreads, "_columns": ColumnMap}
+    _has_own_model = joint = True
     _final: ClassVar[FinalModel]
     tol = plus_minus = max_subsets = None
     features_per_step = 1
@@ -115,8 +120,8 @@ class SubsetModel(SequentialSelector):
         assert selection.answer is not None
         return alpha_at(selection.answer.size or selection.answer.state.size)
 
-    def _select(self, selection: Selection, model: Model) -> None:
-        problem = on_all_rows(selection.problem)
+    def _select(self, selection: Selection, model: Model, table: Coded) -> None:
+        problem = selection.problem.on_all_rows()
         if selection.guide is not None:
             self.alpha_ = self._search_and_validate(selection, problem)
         else:
@@ -125,14 +130,16 @@ class SubsetModel(SequentialSelector):
                 selection.run(model)
         answer, rows = selection.answer, problem.validation.splits[0].train
         assert answer is not None
-        columns = np.array(answer.step().features, np.intp)
+        columns = answer.columns()
         rule = self._final.fit(problem, columns, self.alpha_)
         coef = np.zeros((len(rule.level), problem.X.shape[1]))
         coef[:, rule.columns] = rule.slopes
         self._set_coefficients(problem.target, coef, rule.intercept)
-        self._spreads = Spreads.of(
-            problem.X.take(columns), problem.target, rows, problem.criterion.classifies
-        )
+        part, self._columns = problem.X.take(columns), table.columns
+        self._spreads = Spreads.of(part, problem.target, rows, problem.criterion.classifies)
+        self._fills = np.full(problem.X.shape[1], np.nan)  # for a missing number, or a new level
+        is_dummy = np.isin(table.columns.owners[columns], list(table.codes))
+        self._fills[columns] = typical_values(part, is_dummy, rows, problem.target.weights)
 
     def _set_coefficients(self, target: Target, coef: Floats, intercept: Floats) -> None:
         self.coef_: Any = coef
@@ -141,35 +148,29 @@ class SubsetModel(SequentialSelector):
     @property
     def coef_names_(self) -> Array:
         check_is_fitted(self)
-        return self._names_of(np.arange(self.n_features_in_))
+        return np.array(self._columns.coded_names(), object)
 
-    def _names_of(self, columns: Indices) -> Array:
-        if hasattr(self, "feature_names_in_"):
-            return self.feature_names_in_[columns]
-        return np.array([f"x{j}" for j in columns], object)
-
-    def _read_columns(self, X: Any, columns: Indices) -> tuple[Storage, Any]:
-        """Those columns of X, and their names. Of a frame, no other column is read."""
-        names = getattr(self, "feature_names_in_", None)
-        if names is not None and hasattr(type(X), "columns"):
-            return inputs.read_named(X, names[columns].tolist()), names[columns]
-        matrix = inputs.read_matrix(X)
-        inputs.remember_columns(self, X, matrix, reset=False)
-        if matrix.readable:
-            inputs.check_finite(matrix, names)
-        part = matrix.take(columns)
-        assert isinstance(part, Storage)
-        return part, self._names_of(columns)
+    def _read_columns(self, X: Any, positions: Indices) -> Input:
+        """Those input columns of X. No other is read, and a frame needs no other."""
+        table, labels = inputs.read_table(X), self._columns.labels
+        if isinstance(table, Frame) and labels is not None:
+            return inputs.read_labelled(table, [labels[j] for j in positions.tolist()])
+        inputs.remember_columns(self, X, table, reset=False)
+        part = table.take(positions)
+        assert isinstance(part, Frame | Storage)
+        return part
 
     def _linear(self, X: Any, row_map: Callable[[Decision, Centre], RowMap]) -> Any:
         """Map the rows through `coef_` and `intercept_`, which the user may have changed."""
         check_is_fitted(self, "coef_")
         coef = np.atleast_2d(self.coef_)
-        columns = np.flatnonzero(coef.any(axis=0))
-        columns = columns if len(columns) else np.array([self.support_.argmax()])
-        matrix, names = self._read_columns(X, columns)
-        rule = decision_for(coef[:, columns], np.asarray(self.intercept_), None, None)
-        return row_map(*rule).apply(matrix, partial(inputs.check_finite, names=names))
+        positions = np.unique(self._columns.owners[coef.any(axis=0)])
+        positions = positions if len(positions) else np.array([self.support_.argmax()])
+        own, coded = self._columns.take(positions), self._columns.coded(positions)
+        fills = np.where(coef[:, coded].any(axis=0), self._fills[coded], 0.0)
+        matrix = code_new_rows(self._read_columns(X, positions), own, fills)
+        rule = decision_for(coef[:, coded], np.asarray(self.intercept_), None, None)
+        return row_map(*rule).apply(matrix, partial(inputs.check_finite, names=own.coded_names()))
 
     def summary(self, X: Any = None, y: Any = None, *, sample_weight: Any = None) -> Table:
         """A table of the selected terms, in order of entry.
@@ -192,10 +193,14 @@ class SubsetModel(SequentialSelector):
         check_is_fitted(self, "coef_")
         if (X is None) != (y is None):
             raise ValueError("summary needs both X and y, or neither.")
-        columns, spreads, note = self.get_support(indices=True), self._spreads, ""
-        values, more = np.c_[np.ravel(self.intercept_), np.atleast_2d(self.coef_)[:, columns]], {}
+        positions, spreads, note = self.get_support(indices=True), self._spreads, ""
+        terms, slopes = self._columns.take(positions), np.atleast_2d(self.coef_)
+        values, more = (
+            np.c_[np.ravel(self.intercept_), slopes[:, self._columns.coded(positions)]],
+            {},
+        )
         if X is not None:
-            estimates, spreads = self._estimate(X, y, sample_weight, columns)
+            terms, estimates, spreads = self._estimate(X, y, sample_weight, positions)
             values, more = estimates.coefficients, tests(estimates)
             note = "Errors and p-values hold only if these rows took no part in the selection."
             if spreads.are_of_same_rows(self._spreads):
@@ -204,21 +209,19 @@ class SubsetModel(SequentialSelector):
                     "small and the intervals too narrow. Use rows that took no part in the fit."
                 )
                 warnings.warn(note, stacklevel=2)
-        entry = dict.fromkeys(columns.tolist(), 0)
+        entry = dict.fromkeys(positions.tolist(), 0)
         position = self.subsets_.positions.get(self.n_features_to_select_, -1)
         for number, move in enumerate(self.path_.moves[: position + 1], 1):
             entry.update({column: number for column in move.added if column in entry})
-        order = [0, *(1 + np.argsort(list(entry.values()), kind="stable"))]
+        steps = np.array(list(entry.values()), int)[terms.owners]
+        order = [0, *(1 + np.argsort(steps, kind="stable"))]
         cells = {
             key: np.array(names, object)[:, None]
             for key, names in self._output_names(len(values)).items()
         }
-        cells["term"], cells["coef"] = (
-            np.array([INTERCEPT, *self._names_of(columns)], object),
-            values,
-        )
+        cells["term"], cells["coef"] = np.array([INTERCEPT, *terms.coded_names()], object), values
         cells["std_coef"] = np.c_[np.full(len(values), None), spreads.standardised(values[:, 1:])]
-        cells["step"] = np.array([None, *entry.values()])
+        cells["step"] = np.array([None, *steps.tolist()])
         table = {
             key: np.broadcast_to(each, values.shape)[:, order].ravel().tolist()
             for key, each in (cells | more).items()
@@ -226,24 +229,31 @@ class SubsetModel(SequentialSelector):
         return Table(table, note)
 
     def _estimate(
-        self, X: Any, y: Any, sample_weight: Any, columns: Indices
-    ) -> tuple[Estimates, Spreads]:
-        if not len(columns):
+        self, X: Any, y: Any, sample_weight: Any, positions: Indices
+    ) -> tuple[ColumnMap, Estimates, Spreads]:
+        """The factors have the levels of these rows, and gaps take their medians."""
+        if not len(positions):
             raise ValueError("No feature is selected, so there is nothing to test.")
         with memory.budget(self.max_memory), kernel_threads(self.n_jobs):
-            matrix, names = self._read_columns(X, columns)
-            n_rows = matrix.shape[0]
-            target = self._read_target(y, n_rows, inputs.read_weights(sample_weight, n_rows))
+            part = self._read_columns(X, positions)
+            n_rows = part.shape[0]
+            target = self._read_target(y, n_rows, targets.read_weights(sample_weight, n_rows))
             rows = weighted_rows(n_rows, target.weights, "A summary")
-            with inputs.explaining_errors(matrix, names):
+            terms, matrix = code_afresh(part, self._columns.take(positions), target.weights)
+            with inputs.explaining_errors(matrix, terms):
                 spreads = Spreads.of(matrix, target, rows, is_classifier(self))
                 try:
-                    return self._final.estimate(matrix, target), spreads
+                    return terms, self._final.estimate(matrix, target), spreads
                 except np.linalg.LinAlgError:
                     separable = ", or they separate the classes" if is_classifier(self) else ""
                     raise ValueError(
-                        f"The {len(columns)} selected terms have no unique unpenalised fit on "
+                        f"The {matrix.shape[1]} selected terms have no unique unpenalised fit on "
                         f"these {target.weights_of(rows).sum():,.4g} rows (weights count as rows): "
                         f"they are too many or collinear{separable}. Give more rows, or select "
                         "fewer features."
                     ) from None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags

@@ -8,11 +8,12 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils.class_weight import compute_class_weight
 
-from fastdimred._api import inputs, options
+from fastdimred._api import inputs, options, targets
 from fastdimred._api.classifier import LinearClassifier
 from fastdimred._api.problem import Metadata, criterion_of
 from fastdimred._api.subset import SubsetModel
 from fastdimred._data.matrix import Storage
+from fastdimred._data.table.coding import Input
 from fastdimred._engines.final.logistic import Multinomial
 from fastdimred._engines.guide.ridge import LinearGuide
 from fastdimred._engines.protocol import Guide, Problem
@@ -28,6 +29,8 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
     A ridge model of the class indicators ranks the features, and validation chooses how many to
     keep. The coefficients are those of `LogisticRegression(C=1 / alpha_)` on the standardised
     selected columns, given in X's own units. To predict, a frame needs only those columns.
+
+    A column of text or categories is one feature, and a missing number takes the training median.
 
     Parameters
     ----------
@@ -50,14 +53,14 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
     Attributes
     ----------
     classes_ : ndarray
-    coef_ : ndarray of shape (1, n_features) or (n_classes, n_features)
-        Zero where a feature is not selected.
+    coef_ : ndarray of shape (1, n_coded) or (n_classes, n_coded)
+        Zero where a feature is not selected. A factor has one for each level but its first.
     intercept_ : ndarray of shape (1,) or (n_classes,)
-    coef_names_ : ndarray of str
+    coef_names_ : ndarray of str, shape (n_coded,)
     alpha_ : float
     nested_scores_ : dict
         Size → each outer fold's accuracy of the ranking model, or `scoring` of the final one.
-    support_, n_features_to_select_, path_, subsets_
+    support_, ranking_, n_features_to_select_, path_, subsets_
         As in `SequentialFeatureSelector`.
 
     Examples
@@ -91,40 +94,40 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
         options.require(valid, "class_weight", given, "None, 'balanced' or a dict of weights")
         super()._check_options(has_X_val, has_y_val)
 
-    def _problem(
-        self, X: Storage, y: Any, metadata: Metadata, X_val: Storage | None, y_val: Any
-    ) -> Problem:
-        with inputs.explaining_errors(X, None):
-            X.require_readable("SubsetClassifier")
-        y, weights = (
-            inputs.read_classes(y, X.shape[0]),
-            inputs.read_weights(metadata.weights, X.shape[0]),
-        )
+    def _read_rows(
+        self, tables: list[Input], y: Any, metadata: Metadata, y_val: Any
+    ) -> tuple[Any, Metadata]:
+        X, *X_val = tables
+        if isinstance(X, Storage):
+            with inputs.explaining_errors(X, None):
+                X.require_readable("SubsetClassifier")
+        y = targets.read_classes(y, X.shape[0])
+        weights = targets.read_weights(metadata.weights, X.shape[0])
         if self.class_weight is not None:
-            classes, codes = inputs.weighted_classes(y, weights)
+            classes, codes = targets.weighted_classes(y, weights)
             factors = compute_class_weight(
                 self.class_weight, classes=classes, y=classes[codes], sample_weight=weights
             )
-            weights = inputs.read_weights(
+            weights = targets.read_weights(
                 factors[codes] * (1 if weights is None else weights), len(y)
             )
-        classes, codes = inputs.weighted_classes(y, weights)  # a class of no weight is absent
+        classes, codes = targets.weighted_classes(y, weights)  # a class of no weight is absent
         if len(classes) < 2 <= len(set(y.tolist())):
             raise ValueError("Only one class has any weight; telling classes apart needs two.")
-        inputs.check_several_classes(classes)
-        if y_val is not None and X_val is not None:
-            labels = inputs.read_classes(y_val, X_val.shape[0])
+        targets.check_several_classes(classes)
+        if y_val is not None and X_val:
+            labels = targets.read_classes(y_val, X_val[0].shape[0])
             if unknown := set(labels.tolist()) - set(classes.tolist()):
                 raise ValueError(
                     f"y_val has labels {sorted(unknown)}, which no weighted row of y has."
                 )
-        return super()._problem(X, classes[codes], metadata._replace(weights=weights), X_val, y_val)
+        return classes[codes], metadata._replace(weights=weights)
 
     def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
         return LinearGuide(classifies=True), False
 
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
-        target = Target(inputs.read_classes(y, n_rows), weights)
+        target = Target(targets.read_classes(y, n_rows), weights)
         if target.classes.tolist() != self.classes_.tolist():
             raise ValueError(f"y must have the classes {self.classes_}, but has {target.classes}.")
         return target

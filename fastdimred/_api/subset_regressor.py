@@ -8,7 +8,7 @@ from sklearn.base import RegressorMixin
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.utils import Tags
 
-from fastdimred._api import inputs, options
+from fastdimred._api import options, targets
 from fastdimred._api.problem import criterion_of
 from fastdimred._api.subset import SubsetModel
 from fastdimred._engines.final.gaussian import Gaussian
@@ -18,7 +18,6 @@ from fastdimred._extraction.lda_model import Decision
 from fastdimred._extraction.projection import RowMap
 from fastdimred._extraction.standardized import Centre
 from fastdimred._scoring.target import Target
-from fastdimred._search.guided import on_all_rows
 from fastdimred._search.nested import Search
 from fastdimred._types import Floats
 
@@ -29,6 +28,8 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
 
     A ridge model ranks the features, and validation chooses how many to keep. The coefficients are
     those of `Ridge(alpha_)` on the standardised selected columns, given in X's own units.
+
+    A column of text or categories is one feature, and a missing number takes the training median.
 
     Parameters
     ----------
@@ -50,14 +51,14 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
 
     Attributes
     ----------
-    coef_ : ndarray of shape (n_features,) or (n_targets, n_features)
-        Zero where a feature is not selected.
+    coef_ : ndarray of shape (n_coded,) or (n_targets, n_coded)
+        Zero where a feature is not selected. A factor has one for each level but its first.
     intercept_ : float or ndarray of shape (n_targets,)
-    coef_names_ : ndarray of str
+    coef_names_ : ndarray of str, shape (n_coded,)
     alpha_ : float
     nested_scores_ : dict
         Size → the R² of the ranking model on each outer fold, or the `scoring` of the final one.
-    support_, n_features_to_select_, path_, subsets_
+    support_, ranking_, n_features_to_select_, path_, subsets_
         As in `SequentialFeatureSelector`.
 
     Examples
@@ -90,10 +91,10 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
             return None, True
         if isinstance(self.alpha, str):
             return LinearGuide(classifies=False), False
-        return LinearGuide.with_alpha(self.alpha, on_all_rows(problem)), False
+        return LinearGuide.with_alpha(self.alpha, problem.on_all_rows()), False
 
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
-        target = Target(inputs.read_numbers(y, n_rows), weights)
+        target = Target(targets.read_numbers(y, n_rows), weights)
         if len(target.columns) != np.size(self.intercept_):
             raise ValueError(
                 f"y has {len(target.columns)} targets, but the fit had {np.size(self.intercept_)}."

@@ -9,7 +9,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
 from fastdimred._api.problem import Metadata, criterion_of, route
 from fastdimred._api.selector import Selector
-from fastdimred._engines.refit import allows_nan
+from fastdimred._engines.refit.arguments import allows_nan
 
 
 class Wrapper(MetaEstimatorMixin, Selector):

@@ -8,6 +8,9 @@ import numpy as np
 from fastdimred._data import memory
 from fastdimred._types import Array, Floats, Indices
 
+# That a split may add to a layer. A layer of its own would have three, and cost a pass over X.
+MOST_NEW_GROUPS = 4
+
 
 class Split(NamedTuple):
     """Row indices; a row may be listed more than once."""
@@ -122,7 +125,7 @@ class _Layer:
         refined = self.labels * span + codes
         present = np.bincount(refined) > 0
         size = np.count_nonzero(present)
-        if self.codes and size > self.size + 2:
+        if self.codes and size > self.size + MOST_NEW_GROUPS:
             return False
         self.labels, self.size = (present.cumsum() - 1)[refined], int(size)
         self.codes.append((codes.astype(np.min_scalar_type(span)), base))

@@ -13,6 +13,7 @@ from fastdimred._scoring.criterion import Criterion, Needs
 from fastdimred._scoring.losses import Curve, LinearRule, RowLosses
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.scorers import Scorer
+from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
 from fastdimred._types import Floats, Indices, Mask
@@ -34,6 +35,13 @@ class Problem(NamedTuple):
         assert isinstance(self.criterion, Scorer)
         return self.criterion
 
+    def on_all_rows(self) -> "Problem":
+        """Training on every row that has weight, other than those of X_val."""
+        if (rows := self.validation.all_rows) is None:
+            n_rows = self.X.shape[0] - self.validation.n_set_aside
+            rows = weighted_rows(n_rows, self.target.weights, "Selection")
+        return self._replace(validation=Validation.training_only(rows))
+
     def in_one_split(self) -> "Problem":
         """For a model that has a closed form for leave-one-out; see `LeaveOneOut.one_split`."""
         assert isinstance(self.validation, LeaveOneOut)
@@ -50,6 +58,8 @@ class Plan(NamedTuple):
     shrinks_start: bool = False  # whether the search removes columns from its start
     n_jobs: int | None = None
     only_adds: bool = False  # whether each move adds one column, and none ever leaves
+    excluded: Indices = NO_COLUMNS
+    count_candidates: Callable[[], float] = float  # about how many moves will be scored
 
     @property
     def most_columns(self) -> int:
@@ -114,6 +124,9 @@ class Engine(ABC):
     """Holds one subset, empty at first. A score is sign · the criterion, so greater is better."""
 
     name: str
+    # Whether it fits each subset from scratch. A move may then list a column twice, and a subset
+    # may be too small to have a score.
+    fits_afresh = False
 
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
@@ -169,6 +182,7 @@ class Model(ABC):
     max_subsets = 10**8  # the default limit on enumeration: minutes of work
     is_linear = False  # in its features
     skips_aliases = False  # whether a column that the subset spans is UNAVAILABLE
+    reads_table = False  # whether it takes the user's own columns, and not the coded ones
     activity = "Selecting"  # for the progress bar
 
     @property
@@ -217,6 +231,15 @@ class Paths(ABC):
         """One search from its start, carried on as far as it is read. Fold −1 has all the rows."""
 
 
+class Scope(NamedTuple):
+    """What a plain forward search may add. Sizes count a feature group as one."""
+
+    start: Indices  # the first column of each feature or group
+    excluded: Mask  # (columns,)
+    groups: Sequence[Indices]
+    most: int
+
+
 class Guide(Model):
     """A model that ranks moves by a training loss, under each of several penalties.
 
@@ -233,7 +256,6 @@ class Guide(Model):
 
     @abstractmethod
     def forward(
-        self, problem: Problem, losses: RowLosses, start: Indices, excluded: Mask, most: int,
-        scored: Callable[[int], object],
-    ) -> Paths | None:  # fmt: skip
-        """Plain forward searches up to `most` columns, if it can beat running its engines."""
+        self, problem: Problem, losses: RowLosses, scope: Scope, scored: Callable[[int], object]
+    ) -> Paths | None:
+        """Plain forward searches, if it can beat running its engines."""

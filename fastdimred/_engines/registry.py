@@ -7,11 +7,12 @@ from sklearn.base import is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from fastdimred._data.table.coding import Coded
 from fastdimred._engines import translation as t
 from fastdimred._engines.linear.least_squares import LeastSquares
 from fastdimred._engines.linear.separability import ClassScatter
 from fastdimred._engines.protocol import Model, Problem
-from fastdimred._engines.refit import Refit
+from fastdimred._engines.refit.model import Refit
 from fastdimred._scoring.criterion import Needs
 
 # Importing a module registers the estimators that it `translates`.
@@ -25,7 +26,8 @@ for _module in [
     import_module(f"{__package__}.{_module}")
 
 
-def choose_model(estimator: Any, problem: Problem) -> Model:
+def choose_model(estimator: Any, problem: Problem, table: Coded | None = None) -> Model:
+    """An estimator that is refitted is given the `table`'s own columns, if there is one."""
     criterion = problem.criterion
     if criterion.needs is Needs.CLASS_SCATTER:
         return ClassScatter()
@@ -35,7 +37,7 @@ def choose_model(estimator: Any, problem: Problem) -> Model:
         return _compiled(estimator, problem)
     except t.NotCompiled as reason:
         if criterion.validates:
-            return Refit(estimator, f"no compiled engine for {reason}")
+            return Refit(estimator, f"no compiled engine for {reason}", table)
     raise ValueError(
         f"criterion={criterion.name!r} is defined for plain LinearRegression, not for "
         f"{estimator!r}. Leave the estimator out, or use criterion='cv'."

@@ -59,6 +59,7 @@ class HeldOutRows(NamedTuple):
     """The folds' validation rows, end to end. Fold f owns bounds[f] to bounds[f + 1]."""
 
     rows: Indices
+    numbers: Indices  # among the user's rows, which tell neighbours in a series
     bounds: Indices
     truth: Floats  # (targets, rows); two classes may have just the second one's indicator
     weights: Floats
@@ -71,7 +72,8 @@ class HeldOutRows(NamedTuple):
         """Those in a block of consecutive rows, numbered within it."""
         inside = (self.rows >= start) & (self.rows < stop)
         return self._replace(
-            rows=self.rows[inside] - start, bounds=np.append(0, inside.cumsum())[self.bounds],
+            rows=self.rows[inside] - start, numbers=self.numbers[inside],
+            bounds=np.append(0, inside.cumsum())[self.bounds],
             truth=self.truth.compress(inside, axis=1), weights=self.weights[inside],
             bins=self.bins[inside],
         )  # fmt: skip
@@ -100,7 +102,10 @@ class RowLosses:
             folds = map(slice, bounds[:-1], bounds[1:])
             scales = np.array([inverse_variation(truth[:, at], weights[at]) for at in folds])
             scales /= len(truth)
-        self.rows = HeldOutRows(rows, bounds, truth, weights, bins, limits, scales, classifies)
+        numbers = rows if target.origin is None else target.origin[rows]
+        self.rows = HeldOutRows(
+            rows, numbers, bounds, truth, weights, bins, limits, scales, classifies
+        )
         self.width = self.weights.shape[1] - ERROR
         self._waiting: list[tuple[int, LinearRule, Floats]] = []
         self._waiting_values = 0
@@ -131,7 +136,7 @@ class RowLosses:
 
         Only a real one follows y's changes from row to row, or beats each stretch's own mean.
         """
-        changes = np.diff(self.rows.truth[0])[np.diff(self.rows.rows) == 1]
+        changes = np.diff(self.rows.truth[0])[np.diff(self.rows.numbers) == 1]
         if min(np.count_nonzero(changes > 0), np.count_nonzero(changes < 0)) < FEW_CHANGES / 2:
             return None
         sums = table.sum(axis=1)
@@ -205,7 +210,11 @@ def margin_probabilities(margins: Floats) -> Floats:
 def add_losses(rows: HeldOutRows, fold: int, predicted: Floats, out: Floats) -> None:
     """Add the losses of `predicted` (targets, the fold's rows or more) to `out` (bins + 3,)."""
     start, stop = rows.bounds[fold], rows.bounds[fold + 1]
-    numbers, weights, bins = rows.rows[start:stop], rows.weights[start:stop], rows.bins[start:stop]
+    numbers, weights, bins = (
+        rows.numbers[start:stop],
+        rows.weights[start:stop],
+        rows.bins[start:stop],
+    )
     parts = np.zeros((5, stop - start))
     loss, error, change, top, top_truth = parts[0], parts[1], parts[2], parts[3], parts[4]
     for t in range(len(predicted)):

@@ -68,6 +68,16 @@ class Scorer(Criterion):
     def check(self, target: Target, validation: Validation, n_features: int) -> None:
         if self.classifies and target.y.ndim == 1 and self._key in _OF_CLASS_ONE:
             self._check_positive_class(target)
+        if (
+            self._key == "roc_auc"
+            and self.classifies
+            and target.y.ndim == 1
+            and len(target.classes) > 2
+        ):
+            raise ValueError(
+                f"scoring='roc_auc' is for two classes, and y has {len(target.classes)}. Use "
+                "scoring='roc_auc_ovr', or 'roc_auc_ovo'."
+            )
         if self.regresses and (self.scoring is None or self._key == "r2"):
             _check_fold_sizes(validation)
 

@@ -19,6 +19,20 @@ class Target:
     weights: Floats | None = None
     groups: Array | None = None  # rows of one group stay on one side of a split
     routed: dict[str, dict[str, Any]] | None = None  # metadata for "fit" and "score"
+    origin: Indices | None = None  # if these are versions of rows: the user's row for each
+    _source: "Target | None" = None
+
+    def of_versions(self, origin: Indices) -> "Target":
+        parts = (
+            None if each is None else each[origin] for each in (self.y, self.weights, self.groups)
+        )
+        y, weights, groups = parts
+        return Target(y, weights, groups, self.routed, origin, self)
+
+    @property
+    def source(self) -> "Target":
+        """Of the user's own rows."""
+        return self._source or self
 
     @cached_property
     def columns(self) -> Floats:
@@ -34,7 +48,9 @@ class Target:
 
     @cached_property
     def _encoded(self) -> tuple[Array, Indices]:
-        return encode(self.y)
+        if self._source is None:
+            return encode(self.y)
+        return self._source.classes, self._source.codes[self.origin]
 
     @property
     def classes(self) -> Array:

@@ -50,11 +50,14 @@ def followers(
     model: Model, problems: Sequence[Problem], plan: Plan, columns: Indices
 ) -> list[Engine]:
     """The model's engines on just these columns, so that their cost does not grow with X."""
-    X = problems[0].X
-    if plan.shrinks_start or (part := X.narrowed(columns)) is None:
+    X, _, _, criterion = problems[0]
+    plan = plan._replace(count_candidates=lambda: min(len(columns), plan.most_columns))
+    # A training criterion may count all the columns, or fit them.
+    needs_all = plan.shrinks_start or model.reads_table or not criterion.validates
+    if needs_all or (part := X.narrowed(columns)) is None:
         return [make() for make in model.engines(problems, plan)]
     groups = [columns.searchsorted(g) for g in plan.feature_groups if np.isin(g[0], columns)]
-    narrow = plan._replace(feature_groups=groups, moves_tuples=False)
+    narrow = plan._replace(feature_groups=groups, moves_tuples=False, excluded=NO_COLUMNS)
     makers = model.engines([problem._replace(X=part) for problem in problems], narrow)
     wide = cache(lambda: model.engines(problems, plan))
     return [_Narrowed(make(), columns, wide, index) for index, make in enumerate(makers)]
@@ -73,7 +76,7 @@ class _Narrowed(Engine):
         super().__init__(engine.problem)
         self._engine, self._columns, self._wide, self._index = engine, columns, wide, index
         self._subset: dict[int, None] = {}  # in order of entry
-        self.name = engine.name
+        self.name, self.fits_afresh = engine.name, engine.fits_afresh
 
     def _local(self, columns: Indices) -> Indices:
         if (self._columns.take(self._columns.searchsorted(columns), mode="clip") != columns).any():

@@ -15,11 +15,11 @@ from fastdimred._engines.protocol import (
     Paths,
     Plan,
     Problem,
+    Scope,
     Visit,
-)  # fmt: skip
+)
 from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.nesting import Nesting
-from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.validation import Validation
 from fastdimred._search.nested import OuterFold, OuterFolds, visits
 from fastdimred._search.progress import Progress
@@ -79,18 +79,11 @@ class Tuned(NamedTuple):
         )
 
 
-def on_all_rows(problem: Problem) -> Problem:
-    """Training on every row that has weight, other than those of X_val."""
-    n_rows = problem.X.shape[0] - problem.validation.n_set_aside
-    rows = weighted_rows(n_rows, problem.target.weights, "Selection")
-    return problem._replace(validation=Validation.training_only(rows))
-
-
 def for_ranking(problem: Problem) -> Problem:
     """The final guided search trains on all rows, unless they are split once and for all."""
     validation = problem.validation
     if validation.pooled or len(validation.splits) > 1:
-        return on_all_rows(problem)
+        return problem.on_all_rows()
     return problem._replace(validation=Validation.training_only(validation.splits[0].train))
 
 
@@ -104,9 +97,10 @@ def tune(
     # A follower may skip some of the guide's columns, and then reads on.
     endless = search.growing and search.step == 1 and not search.plus_minus
     own = replace(search, high=space.n_available) if endless else search
-    if search.is_plain_forward and not space.feature_groups:
-        start = np.flatnonzero(space.start)
-        paths = guide.forward(problem, losses, start, space.excluded, own.high, progress.advance)
+    if search.is_plain_forward:
+        start = space.first_columns(np.flatnonzero(space.start))
+        scope = Scope(start, space.excluded[space.unit_of], space.feature_groups, own.high)
+        paths = guide.forward(problem, losses, scope, progress.advance)
     paths = paths or _EnginePaths(guide, own, space, problem, losses, plan, progress)
     allowed, active = range(search.low, search.high + 1), list(range(len(guide.strengths)))
     size = (

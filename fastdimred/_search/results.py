@@ -1,11 +1,18 @@
 """What a search leaves behind. Pickles hold these types: see `_pickles.py` before changing one."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any, NamedTuple, overload
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from fastdimred._pickles import Stored
+from fastdimred._table import ShownAsTable, Table
+from fastdimred._types import Indices
+
+CHOSEN = "← chosen"
+MOST_NAMES = 8  # that a cell of a table shows
 
 
 class Move(NamedTuple):
@@ -24,13 +31,17 @@ class Step(Stored):
     Attributes
     ----------
     features : tuple of int
-        The subset's columns, ascending.
+        The positions in X of the subset's columns, ascending.
     added, removed : tuple of int
         The columns that this move changed.
     score : float
         The mean of `fold_scores`, in the units of the scorer or the criterion.
     fold_scores : tuple of float
         One for each split; a single one for leave-one-out and for training criteria.
+    names : tuple of str
+        Of the subset's columns, with one name for each feature group.
+    move : str
+        Such as "+ age".
     """
 
     features: tuple[int, ...]
@@ -38,24 +49,58 @@ class Step(Stored):
     removed: tuple[int, ...]
     score: float
     fold_scores: tuple[float, ...]
+    names: tuple[str, ...] = field(default=(), compare=False)
+    move: str = field(default="", compare=False)
 
 
-class Path(Stored, Sequence[Step]):
-    """The `Step`s of a search, in order. It stores only the moves, and prints as a table.
+class Names(NamedTuple):
+    """The user's names for columns and for feature groups."""
+
+    columns: Sequence[Any] | None = None
+    groups: Mapping[int, str] = {}  # column → the name of its group, if it has one
+
+    def of(self, columns: Collection[int]) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.groups.get(j) or self.column(j) for j in columns))
+
+    def column(self, position: int) -> str:
+        return f"x{position}" if self.columns is None else str(self.columns[position])
+
+    def changes(self, move: "Move | Step") -> list[str]:
+        signed = ("+", move.added), ("-", move.removed)
+        return [f"{sign} {name}" for sign, columns in signed for name in self.of(columns)]
+
+    def step(self, features: Collection[int], move: "Move | Step") -> Step:
+        features, parts = tuple(sorted(features)), (move.added, move.removed, move.score)
+        words = ", ".join(self.changes(move))
+        return Step(features, *parts, move.fold_scores, self.of(features), words)
+
+
+class Path(ShownAsTable, Sequence[Step]):
+    """The `Step`s of a search, in order. It stores only the moves, and shows as a table.
 
     Attributes
     ----------
     start : Step
         The subset before the first move.
+    chosen : int or None
+        The position of the step that was selected; −1 is the start.
     feature_names : tuple of str, or None
+    group_names : dict
+        A column's position → the name of its feature group.
     """
 
     _records = {"moves": Move}
 
     def __init__(
-        self, start: Step, moves: list[Move], feature_names: tuple[str, ...] | None = None
-    ) -> None:
-        self.start, self.moves, self.feature_names = start, moves, feature_names
+        self, start: Step, moves: list[Move], feature_names: tuple[str, ...] | None = None,
+        group_names: Mapping[int, str] | None = None, chosen: int | None = None,
+    ) -> None:  # fmt: skip
+        self.start, self.moves, self.chosen = start, moves, chosen
+        self.feature_names, self.group_names = feature_names, dict(group_names or {})
+
+    @property
+    def _names(self) -> Names:
+        return Names(self.feature_names, self.group_names)
 
     def __len__(self) -> int:
         return len(self.moves)
@@ -67,42 +112,43 @@ class Path(Stored, Sequence[Step]):
             features.update(added)
             yield features
 
-    def __iter__(self) -> Iterator[Step]:
-        for features, move in zip(self._subsets(), self.moves, strict=True):
-            yield Step(tuple(sorted(features)), *move)
+    def features_at(self, position: int) -> set[int]:
+        """The columns after that step; −1 is the start."""
+        if position < 0:
+            return set(self.start.features)
+        return next(islice(self._subsets(), position, None))
 
-    @overload
-    def __getitem__(self, index: int) -> Step: ...
-    @overload
-    def __getitem__(self, index: slice) -> list[Step]: ...
+    def __iter__(self) -> Iterator[Step]:
+        return map(self._names.step, self._subsets(), self.moves)
+
     def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str):
+            return self.table()[index]
         if isinstance(index, slice):
             return [self[position] for position in range(len(self))[index]]
         position = range(len(self))[index]
-        features = next(islice(self._subsets(), position, None))
-        return Step(tuple(sorted(features)), *self.moves[position])
+        return self._names.step(self.features_at(position), self.moves[position])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Path) and (self.start, self.moves) == (other.start, other.moves)
 
-    def __repr__(self) -> str:
-        names, size = self.feature_names, len(self.start.features)
-        lines = [f"{'step':>5} {'columns':>8} {'score':>13}  move"]
-        lines.append(f"{'start':>5} {size:>8} {self.start.score:>13.6g}")
-        for number, (added, removed, score, _) in enumerate(self.moves, 1):
-            size += len(added) - len(removed)
-            words = [
-                f"{sign}{names[column] if names else f'x{column}'}"
-                for sign, columns in (("+", added), ("-", removed))
-                for column in columns
-            ]
-            shown = words if len(words) <= 8 else [*words[:7], f"and {len(words) - 7} more"]
-            lines.append(f"{number:>5} {size:>8} {score:>13.6g}  {' '.join(shown)}")
-        return "\n".join(lines if len(lines) <= 62 else [*lines[:32], "  ...", *lines[-30:]])
+    def table(self) -> Table:
+        """A row for the start, and one for each move."""
+        names, scores = self._names, [self.start.score, *(move.score for move in self.moves)]
+        changes = [len(names.of(move.added)) - len(names.of(move.removed)) for move in self.moves]
+        return Table(
+            {
+                "step": list(range(len(scores))),
+                "size": np.cumsum([len(names.of(self.start.features)), *changes]).tolist(),
+                "score": scores,
+                "move": ["start", *(_listed(names.changes(move)) for move in self.moves)],
+                "": [CHOSEN * (at == self.chosen) for at in range(-1, len(self))],
+            }
+        )
 
 
-class Subsets(Stored, Mapping[int, Step]):
-    """Size → the best `Step` seen at that size, looked up in a `Path`."""
+class Subsets(ShownAsTable, Mapping[int, Step]):
+    """Size → the best `Step` seen at that size, looked up in a `Path`. It shows as a table."""
 
     def __init__(self, path: Path, positions: dict[int, int]) -> None:
         self.path, self.positions = path, positions  # −1 is the path's start
@@ -125,5 +171,39 @@ class Subsets(Stored, Mapping[int, Step]):
             for size, position in sorted(self.positions.items())
         }
 
-    def __repr__(self) -> str:
-        return repr(dict(self)) if len(self) <= 60 else f"<Subsets of {len(self)} sizes>"
+    def _in_turn(self) -> Iterator[tuple[int, Collection[int]]]:
+        """Each size with its columns, in one walk along the path."""
+        size_at = {position: size for size, position in self.positions.items()}
+        if -1 in size_at:
+            yield size_at[-1], self.path.start.features
+        for position, features in enumerate(self.path._subsets()):
+            if position in size_at:
+                yield size_at[position], features
+
+    def ranking(self, support: Any, size: int) -> Indices:
+        """1 for the chosen columns; then by the least larger size that has them, and then none."""
+        entry = np.full(len(support), np.inf)
+        for larger, features in self._in_turn():
+            if larger > size:
+                columns = np.fromiter(features, np.intp, len(features))
+                entry[columns] = np.minimum(entry[columns], larger)
+        entry[support] = 0
+        return np.unique(np.append(entry, 0), return_inverse=True)[1][:-1] + 1
+
+    def table(self) -> Table:
+        """A row for each size."""
+        names = {size: _listed(self.path._names.of(sorted(f))) for size, f in self._in_turn()}
+        return Table(
+            {
+                "size": list(self),
+                "score": [score for score, _ in self.score_by_size().values()],
+                "features": [names[size] for size in self],
+                "": [CHOSEN * (self.positions[size] == self.path.chosen) for size in self],
+            }
+        )
+
+
+def _listed(words: Sequence[str]) -> str:
+    if len(words) > MOST_NAMES:
+        return f"{', '.join(words[: MOST_NAMES - 1])} and {len(words) - MOST_NAMES + 1} more"
+    return ", ".join(words)

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from math import isnan
+from math import inf
 from typing import Any
 
+import numpy as np
+
 from fastdimred._data.matrix import UnusableColumns
+from fastdimred._data.table.fold_coder import FoldCoder
 from fastdimred._engines.protocol import Engine, Guide, Model, Plan, Problem, Visit
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._scoring.dependence import find_dependence
@@ -18,11 +21,13 @@ from fastdimred._search.guided import FIRST_GOAL, Tuned, for_ranking, tune
 from fastdimred._search.nested import OuterFold, OuterFolds, Search, visits
 from fastdimred._search.plan import make_plan
 from fastdimred._search.progress import Progress
+from fastdimred._search.recoding import recode
 from fastdimred._search.results import Move, Step
 from fastdimred._search.sequential import Sequential
 from fastdimred._search.sizing import Choice, choose, is_better
 from fastdimred._search.space import Space
 from fastdimred._search.state import SearchState
+from fastdimred._types import Indices
 
 
 @dataclass
@@ -33,11 +38,14 @@ class Answer:
     curve: Curve | None = None
     choice: Choice | None = None
 
-    def step(self) -> Step:
-        """The best subset of its size; with no size, that at which the search stands."""
-        path = self.state.path
-        position = len(path) - 1 if self.size is None else self.state.records[self.size].position
-        return path.start if position < 0 else path[position]
+    @property
+    def position(self) -> int:
+        """In the path, of the best subset of its size; with no size, of the last."""
+        state = self.state
+        return len(state.path) - 1 if self.size is None else state.records[self.size].position
+
+    def columns(self) -> Indices:
+        return np.array(sorted(self.state.path.features_at(self.position)), np.intp)
 
 
 class Stopped(Exception):
@@ -55,6 +63,7 @@ class Selection:
     ranks_by_score: bool  # whether the problem's own criterion is a guide, too or instead
     progress: Progress
     n_jobs: int | None = None
+    coder: FoldCoder | None = None  # for a table that each split codes from its own rows
     callback: Callable[[Step], Any] | None = None
     answer: Answer | None = field(default=None, init=False)
 
@@ -64,6 +73,13 @@ class Selection:
         if self.chooses_size and isinstance(search, Sequential):  # no more features than rows
             most = max(self.nesting.n_rows, search.low, self.space.n_start * search.growing)
             self.search = replace(search, high=min(search.high, most))
+        if self.coder is not None:
+            nests = self.chooses_size or self.guide is not None
+            self.problem, nesting = recode(
+                self.problem, self.nesting if nests else None, self.coder
+            )
+            if nesting is not None:
+                self.nesting = nesting
 
     @cached_property
     def plan(self) -> Plan:
@@ -173,9 +189,7 @@ class Selection:
         size = self.own_size(tuned)
         search = self.search.paced_by(lambda _: max(size, self.space.n_start))
         problem, columns = for_ranking(self.problem), tuned.columns(0, size)
-        plan = self.plan._replace(
-            only_adds=False
-        )  # on so few columns, that would only compile more
+        plan = self.plan._replace(only_adds=False)  # on so few columns, it would only compile more
         (engine,) = followers(self.guide.at(tuned.strength), [problem], plan, columns)
         state = SearchState(engine, self.space, self.progress)
         self.answer = answer = Answer(state, is_guided=True)
@@ -194,12 +208,13 @@ class Selection:
 
     def _conclude(self, answer: Answer, size: int, folds: OuterFolds | None) -> Answer:
         state, low, curve = answer.state, self.search.low, None if folds is None else folds.finish()
-        if answer.is_guided and state.path and all(isnan(move.score) for move in state.path.moves):
-            raise state.engine.failure()
+        sizes = range(low, self.search.high + 1)
         if curve is not None and size >= low:
-            reached = [size for size in state.records if low <= size <= self.search.high]
+            reached = [k for k, best in state.records.items() if k in sizes and best.score > -inf]
             answer.choice = choose(curve, set(reached), self.problem.criterion.classifies)
-            size = self._kept_size(answer.choice, reached)
+            size = self._kept_size(answer.choice, reached or [size])
+        if (size and state.records[size].score == -inf) or (state.has_failed and size not in sizes):
+            raise state.engine.failure()
         answer.size, answer.curve = size, curve
         return answer
 

@@ -22,6 +22,7 @@ class Sequential:
     floating: bool = False
     step: int = 1
     plus_minus: tuple[int, int] | None = None
+    joint: bool = True  # whether a step's units are scored together, or each alone
     # Given the size that the next round could reach, it returns `high`, which it may have lowered.
     pace: Callable[[int], int] | None = None
 
@@ -113,15 +114,22 @@ class Sequential:
     def _best_step(self, state: SearchState, adding: bool, most: int) -> Candidate | None:
         """The best move of `step` units; fewer where the size, or the rank, leaves no room."""
         for size in range(min(self.step, most), 0, -1):
-            if candidate := state.best(adding, size):
+            if candidate := self._best(state, adding, size):
                 return candidate
         return None
+
+    def _best(self, state: SearchState, adding: bool, size: int) -> Candidate | None:
+        return (state.best if self.joint or size == 1 else state.best_singles)(adding, size)
 
     def _new_record(self, state: SearchState, adding: bool) -> Candidate | None:
         """The best move, if it beats every subset seen at that size. That cannot cycle."""
         size = state.size + (self.step if adding else -self.step)
-        candidate = state.best(adding, self.step) if size in state.records else None
-        if candidate is None or state.would_undo(candidate.units):
+        candidate = self._best(state, adding, self.step) if size in state.records else None
+        if (
+            candidate is None
+            or len(candidate.units) != self.step
+            or state.would_undo(candidate.units)
+        ):
             return None  # only rounding could make undoing a gain
         return candidate if state.would_set_record(size, candidate.score) else None
 
@@ -142,14 +150,16 @@ class Sequential:
             yield state.take(candidate)
 
     def _drop(self, state: SearchState) -> Candidate | None:
-        drop = state.best(False, self.step)
+        drop = self._best(state, False, self.step)
         if drop is None or drop.score < state.score + (self.tol or 0) - state.rounding(state.score):
             return None
-        return drop if state.would_set_record(state.size - self.step, drop.score) else None
+        return drop if state.would_set_record(state.size - len(drop.units), drop.score) else None
 
     def largest_round(self, n_movable: int) -> int:
         """The most candidates that one move can have."""
-        return comb(n_movable, min(self.step, n_movable // 2)) if self.step > 1 else 0
+        return (
+            comb(n_movable, min(self.step, n_movable // 2)) if self.step > 1 and self.joint else 0
+        )
 
     def total_candidates(self, size: int, n_candidates: int) -> int | None:
         """How many will be scored, from a start of this size, where that is known beforehand."""
@@ -157,4 +167,5 @@ class Sequential:
             return None
         room = self.high - size if self.growing else size - self.low
         steps = range(0, room, self.step)
-        return sum(comb(n_candidates - done, min(self.step, room - done)) for done in steps)
+        width = self.step if self.joint else 1
+        return sum(comb(n_candidates - done, min(width, room - done)) for done in steps)

@@ -31,6 +31,16 @@ class Space:
             self._starts = self._widths.cumsum() - self._widths
         self.included, self.excluded, self.start = np.zeros((3, self.count), bool)
 
+    def coded(self, owners: Indices) -> "Space":
+        """The same units, where coded column j belongs to this space's column owners[j]."""
+        units = self.unit_of[owners]
+        members, widths = np.argsort(units, kind="stable"), np.bincount(units)
+        ends = widths.cumsum()
+        groups = [members[ends[u] - widths[u] : ends[u]] for u in np.flatnonzero(widths > 1)]
+        space = Space(len(owners), groups)
+        space.included, space.excluded, space.start = self.included, self.excluded, self.start
+        return space
+
     @cached_property
     def n_included(self) -> int:
         return int(np.count_nonzero(self.included))
@@ -53,6 +63,15 @@ class Space:
         widths = self._widths[units]
         within = np.arange(widths.sum()) - (widths.cumsum() - widths).repeat(widths)
         return self._members[self._starts[units].repeat(widths) + within]
+
+    def first_columns(self, units: Indices) -> Indices:
+        return self._members[self._starts[units]] if self.feature_groups else units
+
+    def padded(self, tuples: Indices) -> Indices:
+        """The columns of each tuple of units, in rows of one length: a unit repeats its last."""
+        widths = self._widths[tuples, None]
+        places = self._starts[tuples, None] + np.minimum(np.arange(widths.max()), widths - 1)
+        return self._members[places].reshape(len(tuples), -1)
 
     def by_width(self, tuples: Indices) -> Iterator[tuple[Indices, Indices]]:
         """The tuples of units (m, size) that have each number of columns, and those columns."""

@@ -16,6 +16,7 @@ from fastdimred._tolerances import CHANGE_TIE, FINEST_TIE, TINY
 from fastdimred._types import Floats, Indices, Mask
 
 _LOWEST = float(np.finfo(float).min)
+MOST_LACKING = 30  # units that a subset may lack, before an estimator that fails counts as broken
 
 
 class Candidate(NamedTuple):
@@ -42,6 +43,7 @@ class SearchState:
             order = np.argsort(~space.included[space.unit_of[columns]], kind="stable")
             engine.apply(columns[order])
         self.path = Path(Step(tuple(sorted(columns.tolist())), (), (), *self._read_score()), [])
+        self.has_failed = False  # whether no move had a score, when that was last asked
         self._predicted: dict[int, float] = {}
         self.records = {self.size: Record(self.score, -1)}
 
@@ -70,11 +72,42 @@ class SearchState:
             if leader and leader.runner_up < leader.score - self.rounding(leader.score):
                 self._progress.advance(int(np.count_nonzero(candidates)))
                 return Candidate(np.array([leader.column]), leader.score)
-        return next(iter(self.rank(adding, size, 1)), None)
+        best = next(iter(self.rank(adding, size, 1)), None)
+        return self._least_move() if self.has_failed and adding and size == 1 else best
+
+    def _least_addition(self) -> int:
+        """How many units must join, to give a subset that is large enough for the estimator."""
+        units, error = self.movable(adding=True), self.engine.failure()
+        for count in range(2, min(len(units), MOST_LACKING) * self.engine.fits_afresh + 1):
+            if np.isfinite(self.trial(units[:count]).score):
+                return count
+        raise error
+
+    def _least_move(self) -> Candidate:
+        """Skip the sizes that are too small: take enough units, and exchange each for the best."""
+        units = self.movable(adding=True)
+        kept = units[: self._least_addition()]
+        for _ in range(len(kept)):
+            others = np.setdiff1d(units, kept[1:])
+            tuples = np.column_stack([np.tile(kept[1:], (len(others), 1)), others])
+            scores = np.nan_to_num(self._measure(self._scores, tuples, True), nan=-np.inf)
+            kept = tuples[best := _descending(scores, 1, self.rounding)[0]]
+        return Candidate(np.sort(kept), scores[best])
+
+    def best_singles(self, adding: bool, count: int) -> Candidate | None:
+        """The units that do best alone, as one move. Any that the others span is left out."""
+        if len(ranked := self.rank(adding, 1, count)) < 2:
+            return ranked[0] if ranked else self.best(adding) if self.has_failed else None
+        units, at = np.concatenate([each.units for each in ranked]), self.chosen.copy()
+        self._apply(units, at)
+        score, spanned = float(self.engine.fold_scores().mean()), self.aliased_units()
+        self._apply(units[::-1], at)
+        return Candidate(units[~np.isin(units, spanned[: None if adding else 0])], score)
 
     def rank(self, adding: bool, size: int, count: int) -> list[Candidate]:
         """The `count` best ways to add or remove `size` units, best first."""
         units = self.movable(adding)
+        self.has_failed = False
         if len(units) < size:
             return []
         self._progress.begin_move(comb(len(units), size))
@@ -88,8 +121,9 @@ class SearchState:
             settle = partial(self._settle_tie, tuples, scores, adding)
             top = _descending(scores, count, self.rounding, settle)
             leaders, leading = tuples.take(top, axis=0), scores.take(top)
-        if failed and not len(leaders) and (adding or size < self.size):
-            raise self.engine.failure()
+        self.has_failed = failed and not len(leaders) and (adding or size < self.size)
+        if self.has_failed and adding:
+            self._least_addition()  # which raises, unless the subset is only too small
         return list(map(Candidate, leaders, leading.tolist()))
 
     def _scores(self, moves: Moves) -> Floats:
@@ -103,6 +137,9 @@ class SearchState:
         """One value for each tuple of units; or None, if that is what `measure` gives."""
         if not self.space.feature_groups:
             return measure(Moves(tuples, 0 if adding else tuples.shape[1]))
+        if self.engine.fits_afresh:  # in one batch, so that all the workers have a share
+            columns = self.space.padded(tuples)
+            return measure(Moves(columns, 0 if adding else columns.shape[1]))
         values = np.empty(len(tuples))
         for rows, columns in self.space.by_width(tuples):
             if (part := measure(Moves(columns, 0 if adding else columns.shape[1]))) is None:

@@ -71,9 +71,9 @@ def test_names_output_pipeline_and_grid_search():
     grid = {"sequentialfeatureselector__n_features_to_select": [1, 3]}
     selector = GridSearchCV(pipeline, grid, n_jobs=2).fit(X, y).best_estimator_[0]
     assert list(selector.transform(X).columns) == ["bmi", "bp", "s5"]
-    assert repr(selector.path_).splitlines()[2].split() == ["1", "1", "0.324447", "+bmi"]
+    assert repr(selector.path_).splitlines()[2].split() == ["1", "1", "0.324447", "+", "bmi"]
     table = pd.DataFrame(selector.path_)
-    assert list(table.columns) == ["features", "added", "removed", "score", "fold_scores"]
+    assert list(table.columns)[:5] == ["features", "added", "removed", "score", "fold_scores"]
     assert table["added"].tolist() == [(2,), (8,), (3,)]
     assert selector.subsets_[2] == selector.path_[1]
 

@@ -152,10 +152,10 @@ def test_a_frame_needs_only_the_selected_columns(model, library):
     assert len(used) < 8
     fewer = {"note": ["text"] * 120} | {name: columns[name] for name in reversed(used)}
     assert_allclose(model.predict(library.DataFrame(fewer)), expected)
-    with pytest.raises(ValueError, match=f"NaN in column '{used[0]}'"):
-        model.predict(library.DataFrame(fewer | {used[0]: np.full(120, np.nan)}))
+    with pytest.raises(ValueError, match=f"infinity in column '{used[0]}'"):
+        model.predict(library.DataFrame(fewer | {used[0]: np.full(120, np.inf)}))
     del fewer[used[1]]
-    with pytest.raises(ValueError, match=f"exactly one of each.*'{used[1]}'"):
+    with pytest.raises(ValueError, match=f"lacks column '{used[1]}'"):
         model.predict(library.DataFrame(fewer))
 
 
@@ -255,7 +255,7 @@ def test_the_summary():
     assert_allclose(table["std_coef"][1:], (model.coef_ * X.std() / y.std()).iloc[[3, 1, 2]])
     assert list(pd.DataFrame(table)) == ["term", "coef", "std_coef", "step"]
     assert repr(table).splitlines()[3].split()[::3] == ["<b>$", "1"]
-    assert "<td>&lt;b&gt;$</td>" in table._repr_html_()
+    assert ">&lt;b&gt;$</td>" in table._repr_html_()
     assert pickle.loads(pickle.dumps(table))[1:][0] == table[1]
 
 

@@ -22,7 +22,6 @@ from sklearn.tree import DecisionTreeRegressor
 from fastdimred import LinearDiscriminantAnalysis, SequentialFeatureSelector
 from fastdimred._engines.protocol import NO_MOVE, Moves
 from fastdimred._engines.translation import TRANSLATIONS
-from fastdimred._search.plan import make_plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
 
@@ -85,8 +84,8 @@ def engine_of(selector, *arguments, **options):
     """The engine of a fit, built again so that it holds the empty subset."""
     built = []
 
-    def run(search, space, problem, model, progress):
-        built.append(model.engines([problem], make_plan(search, space, problem, None))[0]())
+    def run(selection, model, *_):
+        built.append(model.engines([selection.problem], selection.plan)[0]())
 
     selector._run = run
     selector.fit(*arguments, **options)

@@ -81,6 +81,25 @@ def test_forward_moves_equal_refitting(seed, alpha, targets, weighted):
     assert model.score_ == pytest.approx(oracle.score(oracle.subset), abs=1e-7)
 
 
+@pytest.mark.usefixtures("route", "twin")
+@settings(max_examples=12)
+@given(st.integers(0, 999), st.sampled_from([0, 3, 900]), st.sampled_from([None, 3]))
+def test_forward_moves_of_groups_equal_refitting(seed, alpha, targets):
+    X, y = naive.regression_data(50, 20, 5, seed, targets=targets)
+    order = np.random.default_rng(seed).permutation(20).tolist()
+    groups = [sorted(order[start:stop]) for start, stop in [(0, 2), (2, 6), (6, 9), (9, 11)]]
+    units = sorted(groups + [[j] for j in order[11:]])
+    X[:, constant := groups[1][1]] = 3.0
+    options = {"include": [groups[0][1]], "exclude": [groups[3][0]], "feature_groups": groups}
+    model = SubsetRegressor(alpha=alpha, n_features_to_select=8, **options).fit(X, y)
+    fixed = [[units.index(groups[at])] for at in (0, 3)]
+    X[:, constant] = X[:, 0]  # the oracle cannot standardise it, and is never asked about it
+    score = naive.guide(X, y, alpha / 50)
+    oracle = naive.Search(lambda c: score(tuple(j for j in c if j != constant)), units, *fixed)
+    oracle.plain(True, 8)
+    assert subsets(model) == oracle.path
+
+
 @pytest.mark.usefixtures("route")
 @pytest.mark.parametrize("classes", [2, 4])
 def test_every_fold_and_strength_equals_refitting(classes, tuned):
@@ -326,9 +345,9 @@ def test_where_the_guide_does_not_apply():
         Selector(KMeans(2), guide="linear").fit(X)
     with pytest.raises(ValueError, match="'guide' parameter must be one of"):
         Selector(Ridge(), guide="ridge").fit(X, y)
-    X[0, 1], booster = np.nan, HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=5)
+    X[0, 1], booster = np.inf, HistGradientBoostingRegressor(max_iter=2, min_samples_leaf=5)
     assert Selector(booster, cv=3).fit(X, y).guide_ == "score"
-    with pytest.raises(ValueError, match="NaN in column 1"):
+    with pytest.raises(ValueError, match="infinity in column 1"):
         Selector(booster, guide="linear").fit(X, y)
 
 

@@ -77,8 +77,6 @@ def cases(draw, refit=False):
         )
         options |= {"estimator": make_pipeline(StandardScaler(), model) if scaled else model}
         options |= {"cv": cv, "scoring": scoring}
-    else:
-        oracle = naive.criterion(X, y, criterion, weights)
     units = [[j] for j in range(d)]
     if d > 3 and draw(st.booleans()):
         cuts, order = (
@@ -93,6 +91,8 @@ def cases(draw, refit=False):
         "include": [units[u][0] for u in include],
         "exclude": [units[u][0] for u in exclude],
     }
+    if criterion != "cv":
+        oracle = naive.criterion(X, y, criterion, weights, [j for u in exclude for j in units[u]])
     return X, y, options, fit, lambda start=(): naive.Search(oracle, units, include, exclude, start)
 
 

@@ -39,8 +39,10 @@ class Spreads(NamedTuple):
         return cls(len(rows), shift + means[0], np.sqrt(variances[0]), y)
 
     def are_of_same_rows(self, other: "Spreads") -> bool:
+        if (self.n_rows, len(self.plain_means)) != (other.n_rows, len(other.plain_means)):
+            return False
         gaps = np.abs(self.plain_means - other.plain_means)
-        return self.n_rows == other.n_rows and bool((gaps <= KEY_GRID * self.deviations).all())
+        return bool((gaps <= KEY_GRID * self.deviations).all())
 
     def standardised(self, slopes: Floats) -> Floats:
         """The change for one standard deviation of x, in those of y or in log odds."""

@@ -43,6 +43,7 @@ class Runs(NamedTuple):
 class Subsets(NamedTuple):
     """What grows with the size."""
 
+    counts: Indices  # (runs,), of columns
     order: Indices  # (runs, room): the columns, or −1 once none is left
     inverse: Floats  # (runs, room · (room + 1) / 2): the rows of L⁻¹, end to end
     slopes: Floats  # (runs, room · targets)
@@ -71,16 +72,20 @@ def choose(runs: Runs, active: Indices, tile: int, chosen: Indices) -> None:
 @Kernel
 def extend(
     thread: Thread, splits: Splits, runs: Runs, subsets: Subsets, rows: HeldOutRows, values: Floats,
-    slots: Indices, active: Indices, k: int, directions: Floats, losses: Floats,
+    slots: Indices, active: Indices, chosen: Indices, directions: Floats, losses: Floats,
 ) -> None:  # fmt: skip
-    """Add column order[run, k] to each active run.
+    """Add its `chosen` column to each active run.
 
     Column j of X, less its shift, is values[slots[j]]. Overwrites `directions` (active, n) with
-    weight · q, and adds to `losses` (active, bins + 3).
+    weight · q, and `losses` (runs, bins + 3) with those of the new subsets.
     """
     for at in share(thread, len(active)):
-        _extend(splits, runs, subsets, values, slots, active[at], k, directions[at], rows)
-        _validate(splits, runs, subsets, rows, active[at], k + 1, losses[at])
+        run, k = active[at], subsets.counts[active[at]]
+        subsets.order[run, k], subsets.counts[run] = chosen[at], k + 1
+        _extend(splits, runs, subsets, values, slots, run, k, directions[at], rows)
+        for i in range(losses.shape[1]):
+            losses[run, i] = 0.0
+        _validate(splits, runs, subsets, rows, run, k + 1, losses[run])
 
 
 @allocating_helper

@@ -11,10 +11,11 @@ from fastdimred._data.matrix import Matrix, Request
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.summaries.moments import column_moments, inverse_root
 from fastdimred._engines.guide import kernels
-from fastdimred._engines.protocol import NO_COLUMNS, Paths, Visit
+from fastdimred._engines.guide.groups import Groups
+from fastdimred._engines.protocol import NO_COLUMNS, Paths, Scope, Visit
 from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.target import Target
-from fastdimred._types import Floats, Indices, Mask
+from fastdimred._types import Floats, Indices
 
 MOST_ROWS = 4000  # beyond them and the columns, sweeps of cross-products beat a product with X
 COPIED_VALUES = 2**23  # a dense X of up to 64 MB is copied, so that BLAS multiplies it directly
@@ -34,8 +35,7 @@ class Lockstep(Paths):
     def __init__(
         self, X: Matrix, target: Target, training: Sequence[Indices], targets: Floats,
         scales: Floats, strengths: Floats,
-        losses: RowLosses, start: Indices, excluded: Mask, most: int,
-        scored: Callable[[int], object],
+        losses: RowLosses, scope: Scope, scored: Callable[[int], object],
     ) -> None:  # fmt: skip
         (n, d), n_splits, n_targets = X.shape, len(training), len(targets)
         n_runs, held_out = n_splits * len(strengths), int(np.diff(losses.rows.bounds).max())
@@ -43,7 +43,12 @@ class Lockstep(Paths):
         passing = 8 * (n_runs + n_splits * n_targets) * (n + 2 * d)
         memory.expect(size + passing, f"Guiding a search among {d:,} features", "Screen them first")
         memory.track(self, size)
-        self._losses, self._start, self._most, self._scored = losses, start, most, scored
+        self._losses, self._start, self._most, self._scored = (
+            losses,
+            scope.start,
+            scope.most,
+            scored,
+        )
         weights = np.array([np.bincount(r, target.weights_of(r), n) for r in training], float)
         self._columns = _Columns(X, weights[-1])
         means, variances = column_moments(X, training, target.weights, self._columns.shift[0])
@@ -57,7 +62,14 @@ class Lockstep(Paths):
 
         products = buffers.empty((len(strengths), n_splits * n_targets, d))
         products[:] = self._columns.times((centred * weights[:, None]).reshape(-1, n))
-        pivots = np.where((variances > 0) & ~excluded, self._splits.variations, np.inf)
+        alone, self._groups = ~scope.excluded, None
+        if groups := [group for group in scope.groups if alone[group[0]]]:
+            alone[members := np.concatenate(groups)] = False
+            self._columns.read(members)
+            self._groups = Groups(
+                groups, self._columns.values, self._columns.slots, self._splits, strengths
+            )
+        pivots = np.where((variances > 0) & alone, self._splits.variations, np.inf)
         self._tile = int(np.clip(d // 32 * 8, *TILE_COLUMNS))
         self._runs = kernels.Runs(
             strengths, ((1 + strengths)[:, None, None] * pivots).reshape(n_runs, d),
@@ -66,6 +78,8 @@ class Lockstep(Paths):
             np.zeros((n_runs, n_targets, held_out)),
         )  # fmt: skip
         self._subsets = self._with_room(None, 0)
+        self._chosen = np.empty((n_runs, 0), np.intp)  # for each size; a group's first column
+        self._latest = np.empty((n_runs, losses.width))
         self._update(np.arange(n_runs), np.empty((n_runs, n)), np.zeros((n_runs, d)))
         empty = [
             losses.add(fold, np.repeat(mean[:, None], size, axis=1))
@@ -80,10 +94,11 @@ class Lockstep(Paths):
         size = 8 * n_runs * room * (room / 2 + n_targets + 2)
         memory.require(size, f"Guiding a search to {room:,} features", "Give a largest size")
         new = kernels.Subsets(
+            old.counts if old else np.zeros(n_runs, np.intp),
             np.zeros((n_runs, room), np.intp), np.empty((n_runs, room * (room + 1) // 2)),
             np.zeros((n_runs, room * n_targets)),
         )  # fmt: skip
-        for part, known in zip(new, old or (), strict=False):
+        for part, known in zip(new[1:], old[1:] if old else (), strict=False):
             part[:, : known.shape[1]] = known
         memory.track(new.order, size)
         return new
@@ -96,49 +111,77 @@ class Lockstep(Paths):
             known = columns.times(directions)
         kernels.update(self._runs, active, columns.values, directions, known, self._tile, work=work)
 
+    def _extend(self, active: Indices, columns: Indices, room: int) -> None:
+        """Add a column to each of these runs. If they need more room, they take at least `room`."""
+        most = int(self._subsets.counts[active].max())
+        if most == self._subsets.order.shape[1]:
+            self._subsets = self._with_room(self._subsets, most + room)
+        self._columns.read(columns)
+        values, slots = self._columns.values, self._columns.slots
+        directions = np.empty((len(active), values.shape[1]))
+        kernels.extend(
+            self._splits, self._runs, self._subsets, self._losses.rows, values, slots, active,
+            columns, directions, self._latest, work=directions.size * (most + 8) / 2,
+        )  # fmt: skip
+        self._update(active, directions)
+        if self._groups is not None:
+            self._groups.update(active, values, slots, directions)
+
+    def _step(self, active: Indices, k: int, size: int) -> None:
+        """Add one feature or group to runs that have k."""
+        chosen, is_forced = np.empty_like(active), k < len(self._start)
+        if is_forced:
+            chosen[:] = self._start[k]
+        else:
+            kernels.choose(self._runs, active, self._tile, chosen)
+        if self._groups is None:
+            self._extend(active, chosen, size - k)
+        else:
+            self._groups.choose(self._runs, active, chosen, is_forced)
+            columns, pivots = self._groups.join(active, chosen)
+            for turn, (each, pivot) in enumerate(zip(columns.T, pivots.T, strict=True)):
+                grouped = ~np.isnan(pivot)
+                self._runs.pivots[active[grouped], each[grouped]] = pivot[grouped]
+                moving = grouped | (turn == 0)
+                self._extend(active[moving], each[moving], size - k + columns.shape[1] - turn)
+        self._chosen[active, k] = chosen
+
     def advance(self, size: int, strengths: Sequence[int]) -> None:
-        size, (n_splits, n) = min(size, self._most), self._splits.weights.shape
-        if size > self._subsets.order.shape[1]:
-            self._subsets = self._with_room(self._subsets, size)
+        size, n_splits = min(size, self._most), len(self._splits.weights)
+        if (more := size - self._chosen.shape[1]) > 0:
+            self._chosen = np.hstack([self._chosen, np.empty((len(self._chosen), more), np.intp)])
         for k in range(min(len(self._results[a]) - 1 for a in strengths), size):
             moving = [a for a in strengths if len(self._results[a]) == k + 1]
             active = (np.array(moving)[:, None] * n_splits + np.arange(n_splits)).ravel()
-            chosen = np.empty_like(active)
-            if k < len(self._start):
-                chosen[:] = self._start[k]
-            else:
-                kernels.choose(self._runs, active, self._tile, chosen)
-            self._subsets.order[active, k] = chosen
-            self._columns.read(chosen)
-            directions = np.empty((len(active), n))
-            losses = np.zeros((len(moving), n_splits, self._losses.width))
+            self._step(active, k, size)
+            losses = self._latest[active].reshape(len(moving), n_splits, -1)
             memory.charge(losses.nbytes)
-            kernels.extend(
-                self._splits, self._runs, self._subsets, self._losses.rows, self._columns.values,
-                self._columns.slots, active, k, directions, losses.reshape(len(active), -1),
-                work=directions.size * (k + 8) / 2,
-            )  # fmt: skip
-            self._update(active, directions)
             for a, found in zip(moving, losses, strict=True):
                 self._results[a].append(found[:-1])
             self._scored(len(active) * len(self._columns.slots))
 
     def curve(self, strength: int) -> Curve:
         results, n_splits = self._results[strength], len(self._splits.weights)
-        order = self._subsets.order[strength * n_splits :][: n_splits - 1, : len(results) - 1]
-        sizes = [0, *range(max(len(self._start), 1), (order >= 0).all(axis=0).sum() + 1)]
+        chosen = self._chosen[strength * n_splits :][: n_splits - 1, : len(results) - 1]
+        sizes = [0, *range(max(len(self._start), 1), (chosen >= 0).all(axis=0).sum() + 1)]
         return self._losses.curve(sizes, [results[size] for size in sizes])
+
+    def _columns_of(self, chosen: Indices) -> Indices:
+        if self._groups is None:
+            return chosen.copy()
+        groups = self._groups.columns
+        return np.concatenate([NO_COLUMNS, *(groups.get(j, [j]) for j in chosen.tolist())])
 
     def visits(self, fold: int, strength: int) -> Iterator[Visit]:
         n_splits = len(self._splits.weights)
-        yield Visit(self._start, NO_COLUMNS, len(self._start))
+        yield Visit(self._columns_of(self._start), NO_COLUMNS, len(self._start))
         for k in count(len(self._start)):
             if len(self._results[strength]) <= k + 1:
                 self.advance(k + LOOK_AHEAD, [strength])
-            added = self._subsets.order[strength * n_splits + fold % n_splits, k : k + 1]
-            if k >= self._most or added[0] < 0:
+            chosen = self._chosen[strength * n_splits + fold % n_splits, k : k + 1]
+            if k >= self._most or chosen[0] < 0:
                 return
-            yield Visit(added.copy(), NO_COLUMNS, k + 1)
+            yield Visit(self._columns_of(chosen), NO_COLUMNS, k + 1)
 
 
 class _Columns:

@@ -16,13 +16,13 @@ from fastdimred._engines.linear.least_squares import ErrorEngine
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
-from fastdimred._engines.protocol import EngineMaker, Guide, Paths, Plan, Problem
+from fastdimred._engines.protocol import EngineMaker, Guide, Paths, Plan, Problem, Scope
 from fastdimred._scoring.criterion import Explained, Needs
 from fastdimred._scoring.losses import LinearRule, RowLosses, inverse_variation
 from fastdimred._scoring.nesting import Nesting
 from fastdimred._scoring.target import Target
 from fastdimred._tolerances import LEAST_RIDGE, WEAK_RIDGE
-from fastdimred._types import Floats, Indices, Mask
+from fastdimred._types import Floats, Indices
 
 # Simulated signals want the weakest, images and word counts about 1, and genes the strongest.
 STRENGTHS = WEAK_RIDGE, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0
@@ -77,19 +77,16 @@ class LinearGuide(Guide):
         return makers
 
     def forward(
-        self, problem: Problem, losses: RowLosses, start: Indices, excluded: Mask, most: int,
-        scored: Callable[[int], object],
-    ) -> Paths | None:  # fmt: skip
+        self, problem: Problem, losses: RowLosses, scope: Scope, scored: Callable[[int], object]
+    ) -> Paths | None:
         X, target = problem.X, problem.target
         if not suits_lockstep(X):
             return None
         training = [train for train, _ in (*losses.nesting.outer, *problem.validation.splits)]
         targets = self._targets(target)
         scales = np.array([self._scales(targets, target, rows) for rows in training])
-        return Lockstep(
-            X, target, training, targets, scales, np.array(self.strengths), losses, start, excluded,
-            most, scored,
-        )  # fmt: skip
+        strengths = np.array(self.strengths)
+        return Lockstep(X, target, training, targets, scales, strengths, losses, scope, scored)
 
 
 class GuideEngine(ErrorEngine):

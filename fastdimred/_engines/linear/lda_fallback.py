@@ -17,7 +17,8 @@ from fastdimred._data.rows import Split
 from fastdimred._data.summaries.factors import upper_factor
 from fastdimred._data.summaries.moments import inverse_root
 from fastdimred._engines.protocol import Problem
-from fastdimred._engines.refit import REFIT_COPIES, weight_parameters
+from fastdimred._engines.refit.arguments import weight_parameters
+from fastdimred._engines.refit.model import REFIT_COPIES
 from fastdimred._engines.translation import DEFAULT_TOL
 from fastdimred._extraction.whitening import (
     CROWDED,

@@ -94,7 +94,9 @@ class LeastSquares(Model):
         )
         by_leverage = system.has_leverage and isinstance(validation, LeaveOneOut)
         if criterion.needs is Needs.TRAINING_RSS:
-            return [partial(CriterionEngine, *each) for each in system.prepare(problems, plan)]
+            return [
+                partial(CriterionEngine, *each, plan) for each in system.prepare(problems, plan)
+            ]
         if criterion.needs is Needs.SQUARED_ERRORS and not by_leverage:
             prepared = system.prepare(problems, plan, sides=2)
             return [partial(SquaredErrorEngine, *each) for each in prepared]
@@ -191,17 +193,20 @@ class SquaredErrorEngine(ErrorEngine):
 class CriterionEngine(ErrorEngine):
     """RSS on the training rows, and the criteria built on it."""
 
-    def __init__(self, problem: Problem, factorise: Factorise) -> None:
+    def __init__(self, problem: Problem, factorise: Factorise, plan: Plan) -> None:
         super().__init__(problem, factorise())
         X, target, validation, criterion = problem
         assert isinstance(criterion, RSS)
-        n, d = float(target.weights_of(validation.splits[0].train).sum()), X.shape[1]
+        n, d = (
+            float(target.weights_of(validation.splits[0].train).sum()),
+            X.shape[1] - len(plan.excluded),
+        )
         exact = np.maximum(n * target.exact_fit_error[:, None], TINY)
         total = variance = np.maximum(self.factorisation.tableau.errors()[0], exact)
         intercept = self.factorisation.design.n_fixed > 0
         if criterion.uses_full_model:
             full = factorise()
-            full.apply(np.arange(d))
+            full.apply(np.delete(np.arange(X.shape[1]), plan.excluded))
             freedom = n - intercept - full.tableau.rank()
             variance = np.maximum(full.tableau.errors()[0], exact) / freedom
         self._criterion, self._fit = criterion, Regression(n, d, intercept, exact, total, variance)

@@ -14,11 +14,9 @@ plots["owner"] = rng.choice(list("ABCDEFGH"), 400)
 soil_effect = plots["soil"].map({"clay": 0, "loam": 3, "sand": -2, "silt": 1})
 harvest = plots["rain"] + soil_effect + rng.normal(scale=2, size=400)
 
-X = pd.get_dummies(plots)
-groups = {name: X.filter(like=f"{name}_").columns for name in ("soil", "owner")}
-selector = SequentialFeatureSelector(LinearRegression(), feature_groups=groups).fit(X, harvest)
+selector = SequentialFeatureSelector(LinearRegression()).fit(plots, harvest)
 print(selector.path_)
 print("Selected:", list(selector.get_feature_names_out()))
 
-stability = selection_stability(selector, X, harvest, n_resamples=50, random_state=0)
-plot.frequencies(stability, top=12).figure.savefig("grouped_dummies.png")
+stability = selection_stability(selector, plots, harvest, n_resamples=50, random_state=0)
+plot.frequencies(stability, top=12).figure.savefig("factors.png")

@@ -1,0 +1,162 @@
+"""What users give beside X, checked: y, class labels, weights and groups."""
+
+import warnings
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import DataConversionWarning
+from sklearn.utils.multiclass import type_of_target
+
+from fastdimred._data.rows import encode
+from fastdimred._data.storage.kinds import read_complete
+from fastdimred._data.table.levels import clean, is_float
+from fastdimred._tolerances import MAX_SPREAD, MAX_WEIGHT
+from fastdimred._types import Array, Floats, Indices, is_missing
+
+SHORT_LABEL = 2  # characters, up to which letter case may tell classes apart, as in "Aa" and "AA"
+
+
+def _vector(values: Any, n_rows: int, name: str, of: str) -> Array:
+    array = read_complete(values, name)
+    if array.ndim == 0 or len(array) != n_rows:
+        raise ValueError(
+            f"Found input variables with inconsistent numbers of samples: {of} has {n_rows:,} rows "
+            f"but {name} has {len(array) if array.ndim else 'a single value'}. Give one for each "
+            "row."
+        )
+    return array
+
+
+def _require(y: Any, name: str) -> None:
+    if y is None:
+        raise ValueError(f"This estimator requires {name} to be passed, but the target y is None.")
+
+
+def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
+    """A regression target: one column or several."""
+    _require(y, name)
+    array = _vector(y, n_rows, name, of)
+    if array.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} must be real.")
+    try:
+        array = array.astype(np.float64, copy=False)
+    except (ValueError, TypeError):
+        odd = next((v for v in array.ravel().tolist() if not is_float(str(v))), None)
+        raise ValueError(
+            f"{name} must hold numbers for regression, but holds text or missing values, such as "
+            f"{odd!r}. Convert it, or drop those rows. For class labels use a classifier, or "
+            "criterion='wilks'."
+        ) from None
+    if array.ndim > 2 or not array.size:
+        raise ValueError(f"{name} must be a vector or a matrix, but has shape {array.shape}.")
+    if not np.abs(array).max() < MAX_SPREAD:
+        rows = np.flatnonzero(~(np.abs(array) < MAX_SPREAD).reshape(n_rows, -1).all(axis=1))
+        raise ValueError(
+            f"Input {name} contains NaN, infinity or values beyond 1e140, in {len(rows):,} rows "
+            f"from row {rows[0]} on. Drop those rows."
+        )
+    return array
+
+
+def check_spread(y: Floats, weights: Floats | None) -> None:
+    spread = np.ptp(np.ascontiguousarray(y.reshape(len(y), -1).T), axis=1)
+    weighted = spread[spread > 0] * (1 if weights is None else np.sqrt(weights.max()))
+    if len(weighted) and not (min(weighted) > 1 / MAX_SPREAD and max(weighted) < 2 * MAX_SPREAD):
+        raise ValueError(
+            "Input y varies by more than 1e140, or by less than 1e-140, so squares leave the range "
+            "of float64. Multiply by a constant first."
+        )
+
+
+def read_labels(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Array:
+    """Class labels of any type; several columns of them are left to the estimator."""
+    _require(y, name)
+    array = _vector(y, n_rows, name, of)
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    if array.dtype == object:
+        kinds = set(map(type, array.ravel()))
+        if not all(issubclass(kind, str) for kind in kinds):
+            numeric = all(issubclass(kind, Real | np.bool_) for kind in kinds)
+            if not numeric or any(map(is_missing, array.ravel())):
+                raise ValueError(
+                    f"Unknown label type: {name} has missing labels, or mixes text with numbers. "
+                    "Drop those rows, or give every label the same type."
+                )
+            array = np.array(array.tolist())
+    if array.dtype.kind in "fc" and type_of_target(array, name).startswith("continuous"):
+        raise ValueError(
+            f"Unknown label type: {name} is continuous, but classes are needed. Use a regressor, "
+            "or bin the values."
+        )
+    return array
+
+
+def read_classes(y: Any, n_rows: int) -> Array:
+    """One column of class labels."""
+    labels = read_labels(y, n_rows)
+    if labels.ndim != 1:
+        raise ValueError(f"y should be a 1d array of labels, but has shape {labels.shape}.")
+    if len(getattr(y, "shape", ())) == 2:
+        message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
+        warnings.warn(message, DataConversionWarning, stacklevel=4)
+    return labels
+
+
+def weighted_classes(labels: Array, weights: Floats | None) -> tuple[Array, Indices]:
+    """The classes and each row's code. A class of no weight is absent."""
+    if weights is not None:
+        labels = np.where(weights > 0, labels, labels[weights.argmax()])
+    return encode(labels)
+
+
+def join_classes(known: Array, new: Array) -> Array:
+    if (known.dtype.kind in "biuf") != (new.dtype.kind in "biuf"):
+        raise ValueError(f"y mixes text and numbers across batches: {known} and then {new}.")
+    return np.union1d(known, new)
+
+
+def check_several_classes(classes: Array) -> None:
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class, {classes.tolist()[0]!r}; telling classes apart needs at least "
+            "two."
+        )
+    _check_spellings(classes)
+
+
+def _check_spellings(classes: Array) -> None:
+    """Refuse labels that stand for a missing one, and one label that is written in two ways."""
+    spelling: dict[str, str] = {}
+    for label in classes.tolist() if isinstance(classes[0], str) else ():
+        if clean(label) is None and label.strip().casefold() != "null":
+            raise ValueError(f"y has the label {label!r}, which is a missing one. Drop those rows.")
+        key = label.strip().casefold() if len(label.strip()) > SHORT_LABEL else label.strip()
+        if (other := spelling.setdefault(key, label)) != label:
+            raise ValueError(
+                f"y has both {other!r} and {label!r}, which differ only in spaces or letter case. "
+                "If they are one class, write it one way. If they are two, rename one."
+            )
+
+
+def read_weights(sample_weight: Any, n_rows: int) -> Floats | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(n_rows, sample_weight)
+    weights = np.array(_vector(sample_weight, n_rows, "sample_weight", "X"), dtype=np.float64)
+    if weights.ndim != 1 or not (weights.min() >= 0 and weights.max() < np.inf):
+        raise ValueError("sample_weight must be one finite number, zero or more, for each row.")
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; at least one row needs a positive weight.")
+    if not 1 / MAX_WEIGHT < weights.max() < MAX_WEIGHT:
+        raise ValueError(
+            f"The largest sample_weight is {weights.max():.3g}, so weighted squares may leave the "
+            "range of float64. Multiply the weights by a constant first."
+        )
+    return weights
+
+
+def read_vector(values: Any, n_rows: int, name: str, of: str = "X") -> Array | None:
+    return None if values is None else _vector(values, n_rows, name, of)

@@ -1,0 +1,1 @@
+"""From a data frame, with text, categories and gaps, to the numbers that each split sees."""

@@ -1,0 +1,60 @@
+"""The one map between the user's input columns and the coded columns that the engines see."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastdimred._types import Array, Indices
+
+MISSING_LEVEL = "(missing)"
+
+
+class ColumnMap(NamedTuple):
+    """A factor has a dummy for each level but its first. Any other column is one coded column.
+
+    So is a factor of one level, and that column is zero.
+    """
+
+    n_inputs: int
+    labels: list[Any] | None  # None for an array, and for a frame whose labels are its positions
+    levels: dict[int, list[Any]]  # a factor's position → its levels; None is the missing one
+
+    @property
+    def starts(self) -> Indices:
+        """Input column j has the coded columns from starts[j] to starts[j + 1]."""
+        widths = np.ones(self.n_inputs + 1, np.intp)
+        for position, levels in self.levels.items():
+            widths[position + 1] = max(len(levels) - 1, 1)
+        return widths.cumsum() - 1
+
+    @property
+    def owners(self) -> Indices:
+        """The input column of each coded one."""
+        return np.arange(self.n_inputs).repeat(np.diff(self.starts))
+
+    def coded(self, inputs: Indices) -> Indices:
+        """The coded columns of some ascending input columns."""
+        return np.flatnonzero(np.isin(self.owners, inputs)) if self.levels else inputs
+
+    def take(self, inputs: Indices) -> "ColumnMap":
+        """The map of just these columns, which keep their names."""
+        positions = inputs.tolist()
+        labels = [f"x{j}" if self.labels is None else self.labels[j] for j in positions]
+        levels = {at: self.levels[j] for at, j in enumerate(positions) if j in self.levels}
+        return ColumnMap(len(positions), labels, levels)
+
+    def coded_names(self) -> list[str]:
+        """Such as "age" and "colour=red"."""
+        names = []
+        for position in range(self.n_inputs):
+            name = f"x{position}" if self.labels is None else str(self.labels[position])
+            levels = self.levels.get(position, [])[1:]
+            names += [f"{name}={MISSING_LEVEL if v is None else v}" for v in levels] or [name]
+        return names
+
+
+def describe_columns(columns: Sequence[int] | Array, names: Any) -> str:
+    shown = [str(j) if names is None else repr(names[int(j)]) for j in columns[:10]]
+    more = f" and {len(columns) - 10:,} more" if len(columns) > 10 else ""
+    return f"column{'s' * (len(columns) > 1)} {', '.join(shown)}{more}"
