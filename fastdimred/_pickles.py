@@ -38,13 +38,9 @@ def _from_format_2(state: State) -> None:
     if "plus_minus" in state:
         state["joint"] = True
     if "support_" in state:  # a fitted selector, whose path and subsets have been read already
-        state["_unchecked"] = np.empty(0, np.intp)
         state["path_"].chosen = state["subsets_"].positions.get(state["n_features_to_select_"], -1)
     if "_spreads" in state:  # a subset model, which has no medians to fill gaps with
-        d, names = state["n_features_in_"], state.get("feature_names_in_")
-        labels = None if names is None else names.tolist()
-        state["_columns"] = {"n_inputs": d, "labels": labels, "levels": {}}
-        state["_fills"] = np.full(d, np.nan)
+        state["levels_"], state["fill_values_"] = {}, np.full(state["n_features_in_"], np.nan)
     if "moves" in state:
         state["group_names"], state["chosen"] = {}, None
 

@@ -363,7 +363,7 @@ def _guide_fit(X, Y, weights, strength):
     )
 
 
-def guide(X, y, strength, weights=None):
+def guide(X, y, strength, weights=None, groups=()):
     """The linear guide's score of a subset. Integer or text y are classes."""
     weights, labels = np.ones(len(y)) if weights is None else weights, y.dtype.kind != "f"
     Y = (y[:, None] == np.unique(y)).astype(float) if labels else y.reshape(len(y), -1)
@@ -371,7 +371,12 @@ def guide(X, y, strength, weights=None):
 
     def fold_scores(columns):
         losses = _guide_fit(X[:, list(columns)], Y, weights, strength)[3]
-        return np.array([1 - (losses.sum() / total.sum() if labels else np.mean(losses / total))])
+        loss = losses.sum() / total.sum() if labels else np.mean(losses / total)
+        for group in (group for group in groups if group[0] in columns):
+            C = np.atleast_2d(np.corrcoef(X[:, group].T))
+            freedom = np.trace(np.linalg.solve(C + strength * np.eye(len(C)), C))
+            loss *= np.exp(2 * (freedom - 1 / (1 + strength)) / len(y))
+        return np.array([1 - loss])
 
     return fold_scores
 

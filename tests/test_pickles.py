@@ -90,7 +90,6 @@ def test_the_fields_of_format_3():
 def test_a_stored_subset_model_has_named_fields():
     state = SubsetRegressor().fit(*load_iris(return_X_y=True)).__getstate__()
     assert list(state["_spreads"]) == ["n_rows", "plain_means", "deviations", "target_deviations"]
-    assert list(state["_columns"]) == ["n_inputs", "labels", "levels"]
 
 
 def test_a_later_format_is_refused(monkeypatch):

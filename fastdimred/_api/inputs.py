@@ -27,6 +27,10 @@ def read_table(X: Any, name: str = "X") -> Input:
         if is_storage(X := unlabelled(X)):
             return wrap(_checked_storage(X, name))
     values, copied = host_array(X), isinstance(X, list | tuple)
+    if values.ndim == 1 and values.dtype == object and hasattr(X, "to_frame"):
+        raise ValueError(
+            f"{name} is a Series. Reshape your data to a frame: for one row, X.iloc[[i]]."
+        )
     if values.ndim == 2 and values.dtype.kind in "OUSTmM":
         values, copied = _as_numbers(np.asarray(X, object) if copied else values, name), True
     if values.ndim != 2 or not values.size or values.dtype.kind not in "biuf":
@@ -89,6 +93,15 @@ def labels_of(table: Input) -> list[Any] | None:
     if not isinstance(table, Frame) or table.labels == list(range(table.shape[1])):
         return None
     return table.plain_labels
+
+
+def check_order(labels: Any, table: Input, name: str) -> None:
+    """scikit-learn checks only labels that are text."""
+    fitted, own = ([str(label) for label in each or ()] for each in (labels, labels_of(table)))
+    if own != fitted and sorted(own) == sorted(fitted):
+        raise ValueError(
+            f"{name} has the columns of the fit in another order. Put them in that order."
+        )
 
 
 def read_labelled(frame: Frame, labels: list[Any]) -> Frame:

@@ -74,6 +74,8 @@ def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val
     X_val = table.matrices[1] if len(table.matrices) > 1 else None
     estimator, n_rows = selector._estimator(), X.shape[0]
     criterion = criterion_of(selector) or Scorer(estimator, selector.scoring)
+    if metadata.routed and not criterion.validates and not get_config()["enable_metadata_routing"]:
+        raise TypeError(f"fit got unexpected arguments: {sorted(metadata.routed['fit'])}.")
     read: Callable[..., Any] = targets.read_numbers if criterion.regresses else targets.read_vector
     read = targets.read_labels if criterion.classifies else read
     y, weights = read(y, n_rows, "y"), targets.read_weights(metadata.weights, n_rows)

@@ -13,12 +13,16 @@ from sklearn.utils.validation import check_is_fitted
 from fastdimred._api import inputs
 from fastdimred._data.storage.kinds import is_storage, unlabelled
 from fastdimred._data.table.frame import Frame, as_frame
+from fastdimred._engines.protocol import NO_COLUMNS
 from fastdimred._types import Indices, Mask
 
 
 class Reducer(SelectorMixin, BaseEstimator):
     support_: Mask
-    _unchecked: Indices  # the columns that may hold NaN: excluded ones, or all if the fit's did
+    _unchecked: Indices = (
+        NO_COLUMNS  # the columns that may hold NaN: excluded ones, or all if the fit's did
+    )
+    _keeps_frames = False  # whether the fit's X was a frame that an array could not stand for
 
     def transform(self, X: Any) -> Any:
         """Reduce X to the selected features.
@@ -31,9 +35,9 @@ class Reducer(SelectorMixin, BaseEstimator):
         # scikit-learn has no public way to read what `set_output` asked for.
         own = getattr(self, "_sklearn_output_config", {})
         output = own.get("transform", get_config()["transform_output"])
-        if frame is not None and (
-            output != "default" or not frame.is_numeric or frame.sparse.any()
-        ):
+        if frame is not None and not hasattr(self, "feature_names_in_") and hasattr(self, "path_"):
+            inputs.check_order(self.path_.feature_names, frame, "X")
+        if frame is not None and (output != "default" or self._keeps_frames or not frame.is_plain):
             inputs.remember_columns(self, X, frame, reset=False)
             return _exported(frame.take(columns), output)
         matrix = inputs.as_numbers(frame) if frame and frame.shape[0] else inputs.read_matrix(X)

@@ -19,6 +19,7 @@ from fastdimred._api.results import Translator
 from fastdimred._data import memory
 from fastdimred._data.table.coding import Coded, Input, code
 from fastdimred._data.table.fold_coder import FoldCoder
+from fastdimred._data.table.frame import Frame
 from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._engines.registry import choose_model
 from fastdimred._engines.translation import is_n_jobs
@@ -123,6 +124,8 @@ class Selector(Stored, Reducer):
         if X_val is not None:
             tables.append(inputs.read_table(X_val, "X_val"))
             inputs.remember_columns(self, X_val, tables[1], reset=False)
+            inputs.check_order(inputs.labels_of(tables[0]), tables[1], "X_val")
+        self._keeps_frames = isinstance(tables[0], Frame) and not tables[0].is_plain
         return tables
 
     @abstractmethod

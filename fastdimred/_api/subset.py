@@ -45,7 +45,7 @@ INTERCEPT = "(intercept)"
 
 @dataclass(eq=False, repr=False, kw_only=True)
 class SubsetModel(SequentialSelector):
-    _records = {"_spreads": Spreads, "_columns": ColumnMap}
+    _records = {"_spreads": Spreads}
     _has_own_model = joint = True
     _final: ClassVar[FinalModel]
     tol = plus_minus = max_subsets = None
@@ -135,11 +135,21 @@ class SubsetModel(SequentialSelector):
         coef = np.zeros((len(rule.level), problem.X.shape[1]))
         coef[:, rule.columns] = rule.slopes
         self._set_coefficients(problem.target, coef, rule.intercept)
-        part, self._columns = problem.X.take(columns), table.columns
-        self._spreads = Spreads.of(part, problem.target, rows, problem.criterion.classifies)
-        self._fills = np.full(problem.X.shape[1], np.nan)  # for a missing number, or a new level
-        is_dummy = np.isin(table.columns.owners[columns], list(table.codes))
-        self._fills[columns] = typical_values(part, is_dummy, rows, problem.target.weights)
+        self._spreads = Spreads.of(
+            problem.X.take(columns), problem.target, rows, problem.criterion.classifies
+        )
+        self._labels, self.levels_ = table.columns.labels, table.columns.levels
+        dummies = table.columns.coded(np.array(list(self.levels_), np.intp))
+        self.fill_values_ = typical_values(
+            problem.X, columns, dummies, rows, problem.target.weights
+        )
+
+    @property
+    def _columns(self) -> ColumnMap:
+        """From the public attributes, which the user may have assigned."""
+        names = getattr(self, "feature_names_in_", None)
+        labels = getattr(self, "_labels", None) if names is None else names.tolist()
+        return ColumnMap(self.n_features_in_, labels, getattr(self, "levels_", {}))
 
     def _set_coefficients(self, target: Target, coef: Floats, intercept: Floats) -> None:
         self.coef_: Any = coef
@@ -164,10 +174,16 @@ class SubsetModel(SequentialSelector):
         """Map the rows through `coef_` and `intercept_`, which the user may have changed."""
         check_is_fitted(self, "coef_")
         coef = np.atleast_2d(self.coef_)
-        positions = np.unique(self._columns.owners[coef.any(axis=0)])
+        columns = self._columns
+        positions = np.unique(columns.owners[coef.any(axis=0)])
         positions = positions if len(positions) else np.array([self.support_.argmax()])
-        own, coded = self._columns.take(positions), self._columns.coded(positions)
-        fills = np.where(coef[:, coded].any(axis=0), self._fills[coded], 0.0)
+        own, coded = columns.take(positions), columns.coded(positions)
+        fills = (
+            self.fill_values_[coded]
+            if hasattr(self, "fill_values_")
+            else np.full(len(coded), np.nan)
+        )
+        fills = np.where(coef[:, coded].any(axis=0), fills, 0.0)
         matrix = code_new_rows(self._read_columns(X, positions), own, fills)
         rule = decision_for(coef[:, coded], np.asarray(self.intercept_), None, None)
         return row_map(*rule).apply(matrix, partial(inputs.check_finite, names=own.coded_names()))

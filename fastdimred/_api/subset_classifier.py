@@ -57,6 +57,10 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
         Zero where a feature is not selected. A factor has one for each level but its first.
     intercept_ : ndarray of shape (1,) or (n_classes,)
     coef_names_ : ndarray of str, shape (n_coded,)
+    levels_ : dict
+        A factor's position in X → its levels. None is the missing one.
+    fill_values_ : ndarray of shape (n_coded,)
+        What stands for a missing number in a selected column, and for a new level's dummies.
     alpha_ : float
     nested_scores_ : dict
         Size → each outer fold's accuracy of the ranking model, or `scoring` of the final one.

@@ -55,6 +55,10 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
         Zero where a feature is not selected. A factor has one for each level but its first.
     intercept_ : float or ndarray of shape (n_targets,)
     coef_names_ : ndarray of str, shape (n_coded,)
+    levels_ : dict
+        A factor's position in X → its levels. None is the missing one.
+    fill_values_ : ndarray of shape (n_coded,)
+        What stands for a missing number in a selected column, and for a new level's dummies.
     alpha_ : float
     nested_scores_ : dict
         Size → the R² of the ranking model on each outer fold, or the `scoring` of the final one.

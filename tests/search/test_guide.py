@@ -94,7 +94,8 @@ def test_forward_moves_of_groups_equal_refitting(seed, alpha, targets):
     model = SubsetRegressor(alpha=alpha, n_features_to_select=8, **options).fit(X, y)
     fixed = [[units.index(groups[at])] for at in (0, 3)]
     X[:, constant] = X[:, 0]  # the oracle cannot standardise it, and is never asked about it
-    score = naive.guide(X, y, alpha / 50)
+    varying = [[j for j in group if j != constant] for group in groups]
+    score = naive.guide(X, y, max(alpha / 50, 1e-9), groups=varying)
     oracle = naive.Search(lambda c: score(tuple(j for j in c if j != constant)), units, *fixed)
     oracle.plain(True, 8)
     assert subsets(model) == oracle.path
@@ -135,7 +136,9 @@ def test_every_search_is_guided_and_scored_by_the_estimator(model, options, run,
     grouped = [j for group in groups or [] for j in group]
     units = sorted((groups or []) + [[j] for j in range(11) if j not in grouped])
     start = range(len(units)) if options.get("direction") == "backward" else ()
-    oracle = naive.Search(naive.guide(X, y, STRENGTHS[tuned[0].strength]), units, start=start)
+    oracle = naive.Search(
+        naive.guide(X, y, STRENGTHS[tuned[0].strength], groups=groups or ()), units, start=start
+    )
     run(oracle)
     assert (selector.guide_, selector.n_features_to_select_) == ("linear", 4)
     assert subsets(selector) == oracle.path

@@ -257,7 +257,10 @@ def test_a_category_with_integer_levels_is_one_factor():
 def test_a_categorys_own_first_level_is_the_reference():
     X, y = table()
     order = ["sand", "unused", "clay", "loam"]
+    arrow = pa.Table.from_pandas(X.astype({"soil": pd.CategoricalDtype(order, ordered=True)}))
     for held in (
+        arrow,
+        arrow.to_pandas(types_mapper=pd.ArrowDtype),
         X.astype({"soil": pd.CategoricalDtype(order)}),
         pl.from_pandas(X.drop(columns="plot")).cast({"soil": pl.Enum(order)}),
     ):
@@ -265,6 +268,29 @@ def test_a_categorys_own_first_level_is_the_reference():
             "soil=clay",
             "soil=loam",
         ]
+
+
+def test_a_declared_level_is_known_when_it_comes_as_text():
+    X, y = pd.DataFrame({"f": [" p", "q ", "n/a"] * 20}), [0, 10, 20] * 20
+    model = SubsetRegressor(alpha=0, n_features_to_select=1).fit(X.astype("category"), y)
+    assert_allclose(model.predict(X), y, atol=1e-9)
+
+
+def test_the_public_attributes_are_the_model():
+    (X, y), copy = table(gaps=True), SubsetRegressor()
+    model = SubsetRegressor().fit(X, y)
+    vars(copy).update({name: value for name, value in vars(model).items() if name.endswith("_")})
+    assert_allclose(copy.predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("most_rows", [0, 4000])
+def test_a_wide_factor_of_noise_does_not_crowd_out_features(most_rows, monkeypatch):
+    monkeypatch.setattr("fastdimred._engines.guide.lockstep.MOST_ROWS", most_rows)
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(300, 4)), columns=list("abcd"))
+    y = X["a"] + 0.4 * X["b"] + 0.3 * X["c"] + rng.normal(size=300)
+    X["zip"] = [f"z{number}" for number in rng.integers(60, size=300)]
+    assert SubsetRegressor().fit(X, y).get_feature_names_out().tolist() == ["a", "b", "c"]
 
 
 def peak_bytes(model, X, y):

@@ -100,7 +100,10 @@ def test_a_table_saved_in_another_way(table_path, name, target, model, way):
         (["unknown"] * 8 + ["1.5", "2.5"], "numbers as text"),
         (["$1,200", "$300"], "numbers as text"),
         (["12 %", "3%"], "numbers as text"),
-        ([f"{kg} kg" for kg in range(30)], "numbers as text"),
+        ([f"{level}.5 mg/dl" for level in range(30)], "numbers as text"),
+        ([f"EUR {price},50" for price in range(30)], "numbers as text"),
+        (["NA", "-", "NA", "-", "?", "0", "1"], "numbers as text"),
+        (["12:30", "13:00"], "dates or times"),
         ([f"patient {number}" for number in range(90)], r"like an ID.*exclude=\['odd'\]"),
         (["2024-01-31", "2024-02-01"], "dates or times, such as '2024-01-31'"),
         (["31.01.2024", "1/2/24"], "dates or times"),
@@ -174,6 +177,22 @@ def test_integers_are_positions_or_labels():
     )
 
 
+def test_numbered_columns_in_another_order_are_refused():
+    frame = X.set_axis(range(200, 205), axis=1)
+    with pytest.raises(ValueError, match="X_val has the columns of the fit in another order"):
+        selector().fit(frame, Y, X_val=frame.iloc[:, ::-1], y_val=Y)
+    with pytest.raises(ValueError, match="another order"):
+        selector().fit(frame, Y).transform(frame.iloc[:, ::-1])
+
+
+def test_sparse_columns_of_several_dtypes():
+    frame = X.assign(
+        a=pd.arrays.SparseArray(X["a"] > 0), b=pd.arrays.SparseArray(X["b"], fill_value=0)
+    )
+    expected = selector().fit(X.assign(a=X["a"] > 0), Y)
+    assert selector().fit(frame, Y).score_ == pytest.approx(expected.score_)
+
+
 def test_numbers_and_labels_held_as_objects():
     labels, held = 1 * (Y > 0), X.astype(object)
     for model in SubsetClassifier(), LinearDiscriminantAnalysis():
@@ -198,6 +217,7 @@ def test_output_keeps_the_dtypes():
     assert isinstance(selector().fit_transform(frame, Y), np.ndarray)
     mixed = X.assign(b=pd.cut(X["b"], 3))
     pd.testing.assert_frame_equal(selector().fit_transform(mixed, Y), mixed[["a", "b"]])
+    assert isinstance(selector().fit(mixed, Y).transform(X[:1].assign(b=np.nan)), pd.DataFrame)
 
 
 def test_results_speak_the_users_names():

@@ -94,6 +94,34 @@ def test_a_validation_set_of_a_table():
     assert fitted.score_ == pytest.approx(model.fit(kept[:99], Y[:99]).score(kept[99:], Y[99:]))
 
 
+def test_a_validation_set_with_other_dtypes_and_levels():
+    model, rows = (
+        HistGradientBoostingRegressor(max_iter=9),
+        99 + np.flatnonzero(SOIL[99:] != "clay"),
+    )
+    X, X_val = (part.astype({"soil": "category"}) for part in (TABLE[:99], TABLE.iloc[rows]))
+    fitted = selector(model, cv=5).fit(X, Y[:99], X_val=X_val.astype({"a": "f4"}), y_val=Y[rows])
+    expected = model.fit(fitted.transform(X), Y[:99]).score(fitted.transform(X_val), Y[rows])
+    assert fitted.score_ == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("positions", [[5], [-1], np.arange(6) == 5, slice(5, None)])
+def test_positions_among_the_parameters_are_those_of_x(positions):
+    encoder = make_column_transformer((OneHotEncoder(), positions), remainder="passthrough")
+    expected = selector(make_pipeline(BY_DTYPE, Ridge())).fit(TABLE, Y)
+    assert selector(make_pipeline(encoder, Ridge())).fit(TABLE, Y).path_ == expected.path_
+
+
+def test_a_constraint_for_each_column_follows_its_column():
+    booster = HistGradientBoostingRegressor(max_iter=9, monotonic_cst=[0, 0, -1, 0, 0])
+    assert selector(booster, 1, start=["c"]).fit(NUMBERS, Y).score_ < 0.01
+
+
+def test_a_criterion_takes_no_fit_parameters():
+    with pytest.raises(TypeError, match="sample_weights"):
+        SequentialFeatureSelector(criterion="bic").fit(NUMBERS, Y, sample_weights=Y)
+
+
 def test_what_the_estimator_refuses_is_named():
     with pytest.raises(ValueError, match=r"column 'soil', which Lasso refuses.*encoder"):
         selector(Lasso(0.1)).fit(TABLE, Y)
@@ -113,9 +141,10 @@ def test_weights_reach_a_wrapped_regressor(inner):
 @pytest.mark.parametrize("X", [NUMBERS.to_numpy(), TABLE.astype({"soil": "category"})])
 def test_an_eval_set_is_cut_to_the_candidate(X, routed):
     model = lightgbm.LGBMRegressor(n_estimators=30, early_stopping_round=2, verbose=-1, n_jobs=1)
+    other = X[75:].iloc[:, ::-1] if hasattr(X, "iloc") else X[75:]  # a frame is read by name
     with sklearn.config_context(enable_metadata_routing=routed):
         model = model.set_fit_request(eval_set=True) if routed else model
-        fitted = selector(model).fit(X[:75], Y[:75], eval_set=[(X[75:], Y[75:])])
+        fitted = selector(model).fit(X[:75], Y[:75], eval_set=[(other, Y[75:])])
     kept = fitted.transform(X)
     params = {"eval_set": [(kept[75:], Y[75:])]}
     expected = cross_validate(model, kept[:75], Y[:75], cv=3, params=params)["test_score"]

@@ -1,7 +1,6 @@
 """X as the user gave it, beside the matrix of numbers that stands for it."""
 
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +9,6 @@ from scipy import sparse
 from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix, Storage
 from fastdimred._data.storage.kinds import wrap
-from fastdimred._data.storage.stacked import Stacked
 from fastdimred._data.table.column_map import ColumnMap
 from fastdimred._data.table.frame import Frame, assemble
 from fastdimred._data.table.levels import UNKNOWN, read_labels
@@ -34,14 +32,12 @@ class Coded(NamedTuple):
         """Of the coded columns."""
         return int(np.count_nonzero(self.used[self.columns.owners] if self.codes else self.used))
 
-    def native(self, as_array: bool) -> Any:
-        """The inputs, one above the other. A frame of plain numbers may be given `as_array`."""
-        frames = [X for X in self.inputs if isinstance(X, Frame)]
-        is_plain = all(X.is_numeric and not X.sparse.any() for X in frames)
-        if len(frames) == len(self.inputs) and not (as_array and is_plain):
-            return reduce(Frame.above, frames).native()
-        matrices: Sequence[Matrix] = self.matrices
-        return reduce(Stacked, matrices).native()
+    def natives(self, as_array: bool) -> list[Any]:
+        """The inputs in their own types. A frame of plain numbers may be given `as_array`."""
+        return [
+            (matrix if as_array and isinstance(X, Frame) and X.is_plain else X).native()
+            for X, matrix in zip(self.inputs, self.matrices, strict=True)
+        ]
 
     def odd_columns(self) -> tuple[Mask, Mask, Mask]:
         """The input columns in use that hold NaN, infinity, and other things than numbers."""

@@ -70,9 +70,6 @@ class Frame:
             return Frame(self._native.iloc[:, columns])
         return Frame(self.table[:, columns.tolist()].to_native())
 
-    def above(self, other: "Frame") -> "Frame":
-        return Frame(nw.concat([self.table, other.table]).to_native())
-
     def column(self, position: int) -> "nw.Series[Any]":
         if self._is_pandas:
             return nw.from_native(self.native().iloc[:, position], series_only=True)
@@ -113,13 +110,19 @@ class Frame:
     def is_numeric(self) -> bool:
         return next(self.other_than_numbers(np.arange(self.shape[1])), None) is None
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether an array would hold it as well."""
+        return self.is_numeric and not self.sparse.any()
+
     def pieces(self, columns: Indices) -> Iterator[Piece]:
         """Of columns that hold numbers, with NaN for what is missing."""
         typed, stored = self._typed[columns], self.sparse[columns]
         if len(block := columns[typed & ~stored]):
             yield block, (self if len(block) == self.shape[1] else self.take(block))._to_array()
-        if stored.any():
-            yield columns[stored], self.take(columns[stored]).native().sparse.to_coo()
+        for dtype in set(self._dtypes[columns[stored]]) if stored.any() else ():
+            block = columns[stored & [each == dtype for each in self._dtypes[columns]]]
+            yield block, self.take(block).native().sparse.to_coo()
         for position in columns[~typed].tolist():
             series, values = self.column(position), np.full((self.shape[0], 1), np.nan)
             values[~series.is_null().to_numpy(), 0] = series.drop_nulls().to_list()

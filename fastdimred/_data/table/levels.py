@@ -17,13 +17,19 @@ from fastdimred._types import Floats, Indices
 UNKNOWN = -1  # the code of a level that the fit did not see
 # Text that can only mean a missing value. "NA", "None" and "-" are also levels in real tables.
 MISSING_TEXT = frozenset({"", "n/a", "#n/a", "nan", "null"})
-ID_SHARE, ID_LEAST = 0.9, 10  # text is an ID with so many distinct values: for each row, and in all
+ID_SHARE, ID_LEAST = (
+    0.95,
+    10,
+)  # text is an ID with so many distinct values: for each row, and in all
 MOST_AMOUNTS = 20  # "10 mg" may be a level; more distinct values than this are measurements
-_DIGITS = r"[-+−(]?[$€£]?\s?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£)]?"
-_NUMBER, _AMOUNT = re.compile(_DIGITS), re.compile(_DIGITS + r"\s?[^\W\d]{0,4}")
+# Text that may stand for a missing number, and so says nothing of what the column holds.
+_PLACEHOLDERS = frozenset({"na", "n.a.", "nd", "-", "--", "?", ".", "none", "missing", "unknown"})
+_DIGITS = r"'?[-+−(]?[$€£¥]?\s?[-+−]?[.,]?\d[\d.,'’\s]*([eE][-+]?\d+)?\s?[%$€£¥)]?"
+_NUMBER = re.compile(_DIGITS)
+_AMOUNT = re.compile(_DIGITS + r"\s?([^\s\d\-_:]\S{0,7})?|\D{1,4}\d+[.,]\d[\d.,]*")
 _DATE = re.compile(
     r"(\d{1,4}([-/.])\d{1,2}\2\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}"
-    r"|[A-Za-z]{3,9} \d{1,2}, \d{4})([ T]\d.*)?"
+    r"|[A-Za-z]{3,9} \d{1,2}, \d{4})([ T]\d.*)?|\d{1,2}:\d\d(:\d\d)?"
 )
 _DECLARE = "If these are levels, convert the column to a category."
 
@@ -47,7 +53,8 @@ class Labels(NamedTuple):
 
     def positions(self, levels: Sequence[Any]) -> Indices:
         """Each row's place among the levels, or UNKNOWN."""
-        place = {level: at for at, level in enumerate(levels)}
+        place = {clean(v) if _is_text(v) else v: at for at, v in enumerate(levels)}
+        place |= {level: at for at, level in enumerate(levels)}
         found = [
             place.get(value, place.get(clean(value), UNKNOWN) if _is_text(value) else UNKNOWN)
             for value in self.values
@@ -80,9 +87,8 @@ def read_labels(frame: Frame, position: int, as_text: bool = True) -> Labels:
                 raise _not_levels(name, next(cell for cell in cells if type(cell) is kind))
     distinct = dict.fromkeys(cells)
     if declared:
-        keeps_order = isinstance(series.dtype, nw.Enum) or series.implementation.is_pandas()
-        ordered = series.cat.get_categories().to_list() if keeps_order else sorted(distinct)
-        meaning = {cell: plain(cell) for cell in ordered if cell in distinct}
+        ordered = [cell for cell in _own_order(series) or sorted(distinct) if cell in distinct]
+        meaning = {cell: cell.strip() if _is_text(cell) else plain(cell) for cell in ordered}
         values = list(dict.fromkeys(meaning.values()))
     else:
         as_text = as_text or any(map(_is_text, distinct))
@@ -93,6 +99,16 @@ def read_labels(frame: Frame, position: int, as_text: bool = True) -> Labels:
     codes = np.full(len(present), len(values), np.intp)
     codes[present] = np.fromiter(map(code_of.__getitem__, cells), np.intp, len(cells))
     return Labels(name, values + [None] * bool((codes == len(values)).any()), codes, declared)
+
+
+def _own_order(series: "nw.Series[Any]") -> list[Any] | None:
+    """Of the categories, unless that is only the order in which they were met."""
+    native = series.to_native()
+    if isinstance(series.dtype, nw.Enum) or hasattr(getattr(native, "dtype", None), "categories"):
+        return series.cat.get_categories().to_list()
+    if series.implementation.is_polars() or not (arrow := series.to_arrow()).type.ordered:
+        return None
+    return nw.new_series("", arrow, backend="pyarrow").cat.get_categories().to_list()
 
 
 def clean(text: str) -> str | None:
@@ -106,8 +122,9 @@ def _is_text(value: Any) -> bool:
 
 def _check_text(name: Any, counts: dict[str, int]) -> None:
     def mostly(pattern: re.Pattern[str]) -> bool:
-        found = [count for text, count in counts.items() if pattern.fullmatch(text)]
-        return 2 * len(found) > len(counts) or 2 * sum(found) > sum(counts.values())
+        telling = {t: n for t, n in counts.items() if t.casefold() not in _PLACEHOLDERS}
+        found = [count for text, count in telling.items() if pattern.fullmatch(text)]
+        return 2 * len(found) > len(telling) or 2 * sum(found) > sum(telling.values())
 
     if mostly(_DATE):
         raise _dates(name, next(filter(_DATE.fullmatch, counts)))

@@ -9,17 +9,18 @@ from fastdimred._data.table.coding import Input, coded_matrix, read_codes, repla
 from fastdimred._data.table.column_map import ColumnMap
 from fastdimred._data.table.frame import Frame
 from fastdimred._data.table.levels import read_labels
-from fastdimred._types import Floats, Indices, Mask
+from fastdimred._types import Floats, Indices
 
 
-def typical_values(X: Matrix, is_dummy: Mask, rows: Indices, weights: Floats | None) -> Floats:
-    """The mean of each dummy on these rows, and the median of any other column that can be read."""
+def typical_values(
+    X: Matrix, selected: Indices, dummies: Indices, rows: Indices, weights: Floats | None
+) -> Floats:
+    """On these rows, the mean of each dummy and the median of each selected number; else NaN."""
     values = np.full(X.shape[1], np.nan)
-    if len(dummies := np.flatnonzero(is_dummy)):
-        values[dummies] = column_moments(X.take(dummies), [rows], weights, np.zeros(len(dummies)))[
-            0
-        ]
-    for column in np.flatnonzero(~is_dummy) if X.readable else ():
+    if len(dummies):
+        zeros = np.zeros(len(dummies))
+        values[dummies] = column_moments(X.take(dummies), [rows], weights, zeros)[0]
+    for column in np.setdiff1d(selected, dummies) if X.readable else ():
         own = X.read(np.array([column])).take(rows, axis=1)
         values[column] = medians(own, None if weights is None else weights[rows])[0]
     return values

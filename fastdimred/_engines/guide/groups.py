@@ -3,6 +3,9 @@
 Each run keeps the block A of the sweep operator's entries within each group. Adding the group
 lowers the penalised loss by Σ bᵀA⁻¹b over the targets. Its columns then join one by one, with the
 pivots of A's Cholesky factorisation.
+
+A group of pure noise gains more the wider it is. So the loss is multiplied by exp(2·e / n), as AIC
+would, where e are the degrees of freedom that groups have beyond those of a single column.
 """
 
 from collections.abc import Sequence
@@ -11,11 +14,33 @@ from typing import NamedTuple
 import numpy as np
 
 from fastdimred._data import memory
+from fastdimred._data.matrix import Matrix
+from fastdimred._data.rows import RowGroups
+from fastdimred._data.summaries.moments import inverse_root, moments
 from fastdimred._engines.guide.kernels import Runs, Splits
 from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, share
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats, Indices, Mask
+
+
+def extra_freedom(
+    X: Matrix, weights: Floats | None, groups: Sequence[Indices], strengths: Floats
+) -> Floats:
+    """(strengths, groups): Σ v / (v + strength) over the eigenvalues of each one's correlations,
+    less what one column has."""
+    extra = np.empty((len(strengths), len(groups)))
+    for at, group in enumerate(groups):
+        own = moments(X.take(group), RowGroups.single(weights))
+        scales = inverse_root(own.squares[0])
+        values = np.maximum(np.linalg.eigvalsh(own.scatter[0] * scales * scales[:, None]), 0)
+        extra[:, at] = (values / (values + strengths[:, None])).sum(axis=1) - 1 / (1 + strengths)
+    return np.maximum(extra, 0)
+
+
+def price(weights: Floats) -> float:
+    """Of a degree of freedom. Weights that are too small for frequencies count as one row each."""
+    return 2 / max(weights.sum(), np.count_nonzero(weights))
 
 
 class Blocks(NamedTuple):
@@ -31,13 +56,14 @@ class Blocks(NamedTuple):
 
 
 class Groups:
-    """Column j of X, less its shift, is values[slots[j]]."""
+    """They come sorted by first column. Column j of X, less its shift, is values[slots[j]]."""
 
     def __init__(
         self, groups: Sequence[Indices], values: Floats, slots: Indices, splits: Splits,
-        strengths: Floats,
+        strengths: Floats, freedom: Floats,
     ) -> None:  # fmt: skip
-        groups = sorted(groups, key=min)
+        prices = np.array(list(map(price, splits.weights)))
+        self._factors = np.exp(freedom[:, None] * prices[:, None]).reshape(-1, len(groups))
         widths, n_splits = np.array(list(map(len, groups))), len(splits.weights)
         bounds, starts = np.append(0, widths.cumsum()), np.append(0, (widths**2).cumsum())
         n_runs, members = len(strengths) * n_splits, np.concatenate(groups)
@@ -70,10 +96,11 @@ class Groups:
         _rank(self._blocks, runs, active, work=len(active) * (self._widths**3.0).sum() / 3)
         if is_forced:
             return
-        gains = self._blocks.gains[active]
+        loss = 1 - runs.explained[active, None]
+        gains = loss - (loss - self._blocks.gains[active]) * self._factors[active]
         single = (runs.products[active, :, chosen] ** 2).sum(axis=1) / runs.pivots[active, chosen]
         single[chosen < 0] = -np.inf
-        best = np.maximum(np.maximum(gains.max(axis=1), single), 0)
+        best = np.nan_to_num(np.maximum(gains.max(axis=1), single), neginf=0)
         least = best - SCORE_TIE * np.abs(1 - runs.explained[active] - best)
         ties = gains >= least[:, None]
         first = self._firsts[ties.argmax(axis=1)]

@@ -11,7 +11,7 @@ from fastdimred._data.matrix import Matrix, Request
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.summaries.moments import column_moments, inverse_root
 from fastdimred._engines.guide import kernels
-from fastdimred._engines.guide.groups import Groups
+from fastdimred._engines.guide.groups import Groups, extra_freedom
 from fastdimred._engines.protocol import NO_COLUMNS, Paths, Scope, Visit
 from fastdimred._scoring.losses import Curve, RowLosses
 from fastdimred._scoring.target import Target
@@ -63,12 +63,12 @@ class Lockstep(Paths):
         products = buffers.empty((len(strengths), n_splits * n_targets, d))
         products[:] = self._columns.times((centred * weights[:, None]).reshape(-1, n))
         alone, self._groups = ~scope.excluded, None
-        if groups := [group for group in scope.groups if alone[group[0]]]:
+        if groups := sorted((group for group in scope.groups if alone[group[0]]), key=min):
             alone[members := np.concatenate(groups)] = False
             self._columns.read(members)
-            self._groups = Groups(
-                groups, self._columns.values, self._columns.slots, self._splits, strengths
-            )
+            freedom = extra_freedom(X, weights[-1], groups, strengths)
+            values, slots = self._columns.values, self._columns.slots
+            self._groups = Groups(groups, values, slots, self._splits, strengths, freedom)
         pivots = np.where((variances > 0) & alone, self._splits.variations, np.inf)
         self._tile = int(np.clip(d // 32 * 8, *TILE_COLUMNS))
         self._runs = kernels.Runs(

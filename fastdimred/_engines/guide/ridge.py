@@ -4,19 +4,29 @@ It minimises Σ weight · error² + strength · Σ weight · Σⱼ varⱼ βⱼ�
 by their correlation with y, and a weak one as forward regression does.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from fastdimred._data.rows import encode
+from fastdimred._engines.guide.groups import extra_freedom, price
 from fastdimred._engines.guide.lockstep import Lockstep, suits_lockstep
 from fastdimred._engines.linear.least_squares import ErrorEngine
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
-from fastdimred._engines.protocol import EngineMaker, Guide, Paths, Plan, Problem, Scope
+from fastdimred._engines.protocol import (
+    NO_MOVE,
+    EngineMaker,
+    Guide,
+    Moves,
+    Paths,
+    Plan,
+    Problem,
+    Scope,
+)
 from fastdimred._scoring.criterion import Explained, Needs
 from fastdimred._scoring.losses import LinearRule, RowLosses, inverse_variation
 from fastdimred._scoring.nesting import Nesting
@@ -71,10 +81,28 @@ class LinearGuide(Guide):
         system = LinearSystem(np.ones((1, targets.shape[1])), targets, np.multiply)
         posed = [problem._replace(criterion=Explained()) for problem in problems]
         makers: list[EngineMaker] = []
+        freedom = self._freedom(problems[-1], plan)
         for problem, factorise in system.prepare(posed, plan, copies=count):
-            scales = self._scales(targets, target, problem.validation.splits[0].train)
-            makers += [partial(GuideEngine, problem, factorise, a, scales) for a in self.strengths]
+            rows = problem.validation.splits[0].train
+            scales, each = self._scales(targets, target, rows), price(target.weights_of(rows))
+            for strength, own in zip(self.strengths, freedom, strict=True):
+                makers.append(partial(GuideEngine, problem, factorise, strength, scales, own, each))
         return makers
+
+    def _freedom(self, problem: Problem, plan: Plan) -> Floats:
+        """(strengths, d): each column's share of its group's `extra_freedom`; or (strengths, 0)."""
+        (n, d), groups, rows = (
+            problem.X.shape,
+            plan.feature_groups,
+            problem.validation.splits[0].train,
+        )
+        shares = np.zeros((len(self.strengths), d * bool(groups)))
+        if groups:
+            weights = np.bincount(rows, problem.target.weights_of(rows), n).astype(float)
+            extra = extra_freedom(problem.X, weights, groups, np.array(self.strengths))
+            for group, own in zip(groups, extra.T, strict=True):
+                shares[:, group] = own[:, None] / len(group)
+        return shares
 
     def forward(
         self, problem: Problem, losses: RowLosses, scope: Scope, scored: Callable[[int], object]
@@ -91,9 +119,11 @@ class LinearGuide(Guide):
 
 class GuideEngine(ErrorEngine):
     def __init__(
-        self, problem: Problem, factorise: Factorise, strength: float, scales: Floats
-    ) -> None:
+        self, problem: Problem, factorise: Factorise, strength: float, scales: Floats,
+        freedom: Floats, price: float,
+    ) -> None:  # fmt: skip
         super().__init__(problem, factorise(strength))
+        self._freedom, self._price = freedom, price
         self._scales, self._mean = scales, self.rule().level
         self.weights, self.floors = scales[None], np.full((1, len(scales)), -np.inf)
         self._total = scales @ self.factorisation.tableau.errors()[0, :, 0]
@@ -105,12 +135,26 @@ class GuideEngine(ErrorEngine):
     def from_losses(self, losses: Floats, adding: bool) -> Floats:
         return self._total - losses
 
-    def fold_scores(self) -> Floats:
+    def _explained(self) -> Floats:
         return self._total - self._scales @ self.factorisation.tableau.errors()[0]
+
+    def _charged(self, explained: Floats, moves: Moves) -> Floats:
+        """Less the charge for wide groups; see `groups`."""
+        if not len(freedom := self._freedom):
+            return explained
+        extra = freedom[moves.joining].sum(axis=1) - freedom[moves.leaving].sum(axis=1)
+        extra += freedom[self.factorisation.subset].sum()
+        return self._total - (self._total - explained) * np.exp(self._price * extra)
+
+    def scores(self, moves: Moves) -> Iterator[Floats]:
+        yield self._charged(np.concatenate(list(super().scores(moves))), moves)
+
+    def fold_scores(self) -> Floats:
+        return self._charged(self._explained(), NO_MOVE)
 
     def scores_and_predictions(self) -> tuple[Floats, LinearRule]:
         """To undo over-shrinking, predictions are scaled by their slope on the training rows."""
-        rule, (explained,) = self.rule(), self.fold_scores()
+        rule, (explained,) = self.rule(), self._explained()
         penalties = self.factorisation.design.penalties(0, rule.columns)
         fitted = explained - self._scales @ (rule.slopes**2 @ penalties)
         slope = explained / fitted if fitted > 0 else 1.0

@@ -14,6 +14,9 @@ from fastdimred._types import Indices
 
 # The fit parameters of LightGBM, XGBoost, CatBoost and scikit-learn that hold other rows of X.
 OTHER_ROWS = "eval_set", "eval_X", "X_val"
+# Their parameters that list some columns' positions, and those with a value for every column.
+POSITIONS = "categorical_features", "categorical_feature", "cat_features"
+BY_COLUMN = "monotonic_cst", "monotone_constraints", "feature_weights"
 
 
 def _parts(estimator: Any) -> list[Any]:
@@ -63,14 +66,16 @@ def take_rows(values: Any, rows: Indices) -> Any:
     return values[rows] if isinstance(values, np.ndarray) else _safe_indexing(values, rows)
 
 
-def at_rows(params: Mapping[str, Any], rows: Indices, n_rows: int) -> dict[str, Any]:
+def at_rows(params: Mapping[str, Any], rows: Indices, n_rows: Collection[int]) -> dict[str, Any]:
     """Parameters with one value a row follow the rows."""
 
     def follows(name: str, value: Any) -> bool:
         if name.endswith((*OTHER_ROWS, "y_val")) or name.split("__")[-1].startswith("eval_"):
             return False
-        shape = (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
-        return tuple(shape[:1]) == (n_rows,)
+        shape: Any = (
+            (len(value),) if isinstance(value, list | tuple) else getattr(value, "shape", ())
+        )
+        return len(shape) > 0 and shape[0] in n_rows and rows.max() < shape[0]
 
     return {k: take_rows(v, rows) if follows(k, v) else v for k, v in params.items()}
 
@@ -78,54 +83,76 @@ def at_rows(params: Mapping[str, Any], rows: Indices, n_rows: int) -> dict[str, 
 class Narrowing:
     """Cuts an estimator's parameters, and those of its fit, to a subset of X's columns."""
 
-    def __init__(self, estimator: Any, labels: Collection[Any]) -> None:
-        self._labels = list(labels)
-        self._names = {label for label in labels if isinstance(label, str)}
-        self._by_name = {
+    def __init__(self, estimator: Any, labels: list[Any] | None, n_columns: int) -> None:
+        self._labels, self._positions = labels or [], np.arange(n_columns)
+        self._names = {label for label in self._labels if isinstance(label, str)}
+        self._front, first = "", estimator  # the prefix of the step that sees X's own positions
+        while isinstance(first, Pipeline):
+            name, first = first.steps[0]
+            self._front += f"{name}__"
+        self._own = {
             key: value
-            for key, value in (estimator.get_params() if self._names else {}).items()
-            if self._cut(key, value, ()) is not value
+            for key, value in estimator.get_params().items()
+            if self._cut(key, value, self._positions[:0]) is not value
         }
 
     def estimator(self, estimator: Any, columns: Indices) -> Any:
-        if not self._by_name:
+        if not self._own:
             return estimator
-        return clone(estimator).set_params(**self.params(self._by_name, columns))
+        return clone(estimator).set_params(**self.params(self._own, columns))
 
     def params(self, params: Mapping[str, Any], columns: Indices) -> dict[str, Any]:
-        kept = {self._labels[j] for j in columns.tolist()} if self._names and params else ()
-        return {
-            key: _cut_rows(value, columns)
-            if key.endswith(OTHER_ROWS)
-            else self._cut(key, value, kept)
-            for key, value in params.items()
-        }
+        return {key: self._cut(key, value, columns) for key, value in params.items()}
 
-    def _cut(self, key: str, value: Any, kept: Collection[str]) -> Any:
-        """Lists and dicts of column names, and a ColumnTransformer's."""
-        if key.split("__")[-1] == "transformers":
-            return [(*each[:2], self._cut_one(each[2], kept)) for each in value]
-        listed = isinstance(value, list | tuple | dict) or getattr(value, "ndim", 0) == 1
-        if not (listed and len(value) and all(map(self._is_name, value))):
-            return value
-        if isinstance(value, dict):
-            return {name: each for name, each in value.items() if name in kept}
-        return [name for name in value if name in kept]
+    def _cut(self, key: str, value: Any, columns: Indices) -> Any:
+        name = key.split("__")[-1]
+        sees_x = key == self._front + name
+        if name in OTHER_ROWS:
+            return self._cut_rows(value, columns)
+        if name == "transformers":  # of a ColumnTransformer
+            return [(*each[:2], self._picked(each[2], columns, sees_x)) for each in value]
+        if sees_x and name in BY_COLUMN and np.shape(value) == self._positions.shape:
+            return np.asarray(value)[columns]
+        if isinstance(value, dict) and any(map(self._is_name, value)):
+            return {key: value[key] for key in self._picked(list(value), columns, False)}
+        if isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1:
+            return self._picked(value, columns, sees_x and name in POSITIONS)
+        return value
 
-    def _cut_one(self, columns: Any, kept: Collection[str]) -> Any:
-        if self._is_name(columns):
-            return columns if columns in kept else []
-        return self._cut("", columns, kept)
+    def _picked(self, keys: Any, columns: Indices, by_position: bool) -> Any:
+        """Those of a choice of columns that are in the subset."""
+        is_one = isinstance(keys, str | int)
+        listed = (
+            [keys] if is_one else [] if isinstance(keys, slice) or callable(keys) else list(keys)
+        )
+        if any(map(self._is_name, listed)):
+            kept = {self._labels[j] for j in columns.tolist()}
+            found = [key for key in listed if key in kept or not self._is_name(key)]
+        elif by_position and _are_positions(keys):
+            wanted = np.atleast_1d(
+                self._positions[keys if isinstance(keys, slice) else np.array(keys)]
+            )
+            found = columns.searchsorted(wanted[np.isin(wanted, columns)]).tolist()
+        else:
+            return keys
+        return found[0] if is_one and found else found
 
     def _is_name(self, value: Any) -> bool:
         return isinstance(value, str) and value in self._names
 
+    def _cut_rows(self, value: Any, columns: Indices) -> Any:
+        """A matrix, a tuple (X, y), or a list or tuple of those."""
+        if not isinstance(value, list | tuple):
+            if self._names and hasattr(type(value), "columns"):
+                return _safe_indexing(value, [self._labels[j] for j in columns], axis=1)
+            return take_columns(value, columns) if len(getattr(value, "shape", ())) == 2 else value
+        shapes = [getattr(each, "shape", ()) for each in value]
+        if len(value) == 2 and len(shapes[0]) == 2 and shapes[1][1:] != shapes[0][1:]:
+            return self._cut_rows(value[0], columns), value[1]
+        return type(value)(self._cut_rows(each, columns) for each in value)
 
-def _cut_rows(value: Any, columns: Indices) -> Any:
-    """A matrix, a tuple (X, y), or a list or tuple of those."""
-    if not isinstance(value, list | tuple):
-        return take_columns(value, columns) if len(getattr(value, "shape", ())) == 2 else value
-    is_pair = len(value) == 2 and np.shape(getattr(value[0], "shape", ())) == (2,)
-    if is_pair and getattr(value[1], "shape", ())[1:] != value[0].shape[1:]:
-        return take_columns(value[0], columns), value[1]
-    return type(value)(_cut_rows(each, columns) for each in value)
+
+def _are_positions(keys: Any) -> bool:
+    if isinstance(keys, slice):
+        return not (isinstance(keys.start, str) or isinstance(keys.stop, str))
+    return np.asarray(keys).dtype.kind in "biu"

@@ -18,7 +18,6 @@ from fastdimred._engines.protocol import EngineMaker, Model, Plan, Problem
 from fastdimred._engines.refit.arguments import (
     Narrowing,
     ignores_names,
-    take_columns,
     weight_parameters,
 )
 from fastdimred._engines.refit.engine import RefitEngine
@@ -85,7 +84,7 @@ class Refit(Model):
         ]:
             if not len(columns := np.flatnonzero(odd)):
                 continue
-            rows = np.unique(np.concatenate([rows for split in trial.splits for rows in split]))
+            rows = np.unique(np.concatenate([split.train for split in trial.splits]))
             error = trials.of_inputs(trial, np.union1d(plain, columns[:TRIED_COLUMNS])).refusal(
                 rows
             )
@@ -102,23 +101,21 @@ class _Trials:
     def __init__(self, estimator: Any, problem: Problem, table: Coded | None) -> None:
         X, target, _, _ = problem
         self._origin, self._owners = None, np.arange(X.shape[1])
-        scorer, labels = problem.scorer, list[Any]()
+        scorer, labels = problem.scorer, None
         if table is None:
-            native = X.native()
+            natives = [X.native()]
         else:
             self._origin, self._owners, target = target.origin, table.columns.owners, target.source
             # scikit-learn's own estimators check a frame at every fit, which can double the time.
             plain = ignores_names(estimator) and not (target.routed or callable(scorer.scoring))
-            native, labels = table.native(as_array=plain), table.columns.labels or []
+            natives, labels = table.natives(as_array=plain), table.columns.labels
         routed, weighted = target.routed or {}, target.weights is not None
-        self._narrowing, self._n_targets = (
-            Narrowing(estimator, labels),
-            np.size(target.y) // native.shape[0],
-        )
+        self._narrowing = Narrowing(estimator, labels, natives[0].shape[1])
+        self._n_targets = 1 if target.y is None else target.y.size // len(target.y)
         self._reads_predictions = scorer.reads_predictions and target.y is not None
         weights = dict.fromkeys(weight_parameters(estimator) if weighted else [], target.weights)
         self._trial = Trial(
-            estimator, native, None, target.y, (), False,
+            estimator, natives[0], natives[1] if natives[1:] else None, None, target.y, (), False,
             own_score if scorer.scoring is None else check_scoring(estimator, scorer.scoring),
             weights | routed.get("fit", {}),
             ({"sample_weight": target.weights} if weighted else {}) | routed.get("score", {}),
@@ -137,7 +134,10 @@ class _Trials:
         """For some coded columns."""
         if len(subset):
             return self.of_inputs(trial, np.unique(self._owners[subset]))
-        return self._without_features(trial._replace(X=np.zeros((trial.X.shape[0], 1))))
+        X, X_val = (
+            None if X is None else np.zeros((X.shape[0], 1)) for X in (trial.X, trial.X_val)
+        )
+        return self._without_features(trial._replace(X=X, X_val=X_val))
 
     def of_inputs(self, trial: Trial, columns: Indices) -> Trial:
         trial = trial._replace(
@@ -145,7 +145,7 @@ class _Trials:
             fit_params=self._narrowing.params(trial.fit_params, columns),
         )
         if hasattr(type(trial.X), "columns"):  # joblib shares an array, but would copy a frame
-            return trial._replace(X=take_columns(trial.X, columns))
+            return trial.cut(columns)
         return trial._replace(columns=columns)
 
     def _without_features(self, trial: Trial) -> Trial:

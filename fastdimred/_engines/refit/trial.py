@@ -36,7 +36,8 @@ class Trial(NamedTuple):
 
     estimator: Any
     X: Any
-    columns: Indices | None  # of X, unless it has been cut to them already
+    X_val: Any  # or None; its rows are numbered after those of X
+    columns: Indices | None  # of both, unless they have been cut to them already
     y: Array | None
     splits: Sequence[Split]
     pooled: bool
@@ -50,7 +51,7 @@ class Trial(NamedTuple):
         """Also takes the tie-break score if the score is at least `best`."""
         try:
             with self._routing():
-                return self._run(best)
+                return self.cut(self.columns)._run(best)
         except Exception as error:  # as in scikit-learn, a candidate that fails only loses
             return Outcome(np.array([np.nan]), error=error)
 
@@ -58,7 +59,7 @@ class Trial(NamedTuple):
         """Why the estimator cannot be fitted to these rows, if it cannot."""
         try:
             with self._routing():
-                self._fit(self._inputs(), rows)
+                self.cut(self.columns)._fit(rows)
         except Exception as error:
             return error
         return None
@@ -66,45 +67,53 @@ class Trial(NamedTuple):
     def _routing(self) -> Any:
         return config_context(enable_metadata_routing=False if self.plain_weights else None)
 
-    def _inputs(self) -> Any:
-        return self.X if self.columns is None else take_columns(self.X, self.columns)
+    def cut(self, columns: Indices | None) -> "Trial":
+        if columns is None:
+            return self
+        X_val = None if self.X_val is None else take_columns(self.X_val, columns)
+        return self._replace(X=take_columns(self.X, columns), X_val=X_val, columns=None)
+
+    def _inputs(self, rows: Indices) -> Any:
+        """A side of a split lies wholly in X, or wholly in X_val."""
+        n = self.X.shape[0]
+        return take_rows(self.X, rows) if rows[0] < n else take_rows(self.X_val, rows - n)
 
     def _run(self, best: float) -> Outcome:
-        start, X = perf_counter(), self._inputs()
+        start = perf_counter()
         classify = is_classifier(self.estimator) and self.y is not None and self.y.ndim == 1
         fits: Iterable[_Fit] = (
-            _Fit(self._fit(X, train), rows, take_rows(X, rows)) for train, rows in self.splits
+            _Fit(self._fit(train), rows, self._inputs(rows)) for train, rows in self.splits
         )
         if classify or self.pooled or self.predict:
             fits = list(fits)
-        folds = self._score_together(list(fits), X) if self.pooled else list(map(self._score, fits))
+        folds = self._score_together(list(fits)) if self.pooled else list(map(self._score, fits))
         outcome = Outcome(np.array(folds, float), (perf_counter() - start) / len(self.splits))
         if self.predict:
             predicted = [self.predict(fit.model, fit.inputs) for fit in fits]
             return outcome._replace(predictions=np.hstack(predicted))
         if classify and np.mean(folds) >= best:
-            fits = [self._pool(list(fits), X)] if self.pooled else fits
+            fits = [self._pool(list(fits))] if self.pooled else fits
             return outcome._replace(tie_break=float(np.mean(list(map(self._log_likelihood, fits)))))
         return outcome
 
-    def _fit(self, X: Any, rows: Indices) -> Any:
+    def _fit(self, rows: Indices) -> Any:
         model = clone(self.estimator)
-        model.fit(take_rows(X, rows), self._targets(rows), **self._at(self.fit_params, rows))
+        model.fit(self._inputs(rows), self._targets(rows), **self._at(self.fit_params, rows))
         return model
 
     def _score(self, fit: _Fit) -> float:
         params = self._at(self.score_params, fit.rows)
         return self.scorer(fit.model, fit.inputs, self._targets(fit.rows), **params)
 
-    def _pool(self, fits: list[_Fit], X: Any) -> _Fit:
+    def _pool(self, fits: list[_Fit]) -> _Fit:
         rows = np.concatenate([fit.rows for fit in fits])
         stand_in = PooledClassifier if is_classifier(self.estimator) else PooledRegressor
-        return _Fit(stand_in([(fit.model, fit.inputs) for fit in fits]), rows, take_rows(X, rows))
+        return _Fit(stand_in([(fit.model, fit.inputs) for fit in fits]), rows, self._inputs(rows))
 
-    def _score_together(self, fits: list[_Fit], X: Any) -> list[float]:
+    def _score_together(self, fits: list[_Fit]) -> list[float]:
         """As one fold. A scorer that reads more than predictions must see each model itself."""
         try:
-            return [self._score(self._pool(fits, X))]
+            return [self._score(self._pool(fits))]
         except (AttributeError, TypeError):
             return [float(np.mean(list(map(self._score, fits))))]
 
@@ -112,7 +121,11 @@ class Trial(NamedTuple):
         return None if self.y is None else self.y[rows]
 
     def _at(self, params: dict[str, Any], rows: Indices) -> dict[str, Any]:
-        return at_rows(params, rows, self.X.shape[0])
+        counts = (
+            self.X.shape[0],
+            self.X.shape[0] + (0 if self.X_val is None else self.X_val.shape[0]),
+        )
+        return at_rows(params, rows, counts)
 
     def _log_likelihood(self, fit: _Fit) -> float:
         model, rows, inputs = fit
