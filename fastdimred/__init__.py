@@ -7,6 +7,7 @@ from fastdimred._api.scatter import Scatter, scatter_matrices
 from fastdimred._api.sequential import SequentialFeatureSelector
 from fastdimred._api.stability import Stability, selection_stability
 from fastdimred._api.subset_classifier import SubsetClassifier
+from fastdimred._api.subset_cox import SubsetCox
 from fastdimred._api.subset_regressor import SubsetRegressor
 from fastdimred._search.results import Path, Step, Subsets
 from fastdimred._table import Table
@@ -21,6 +22,7 @@ __all__ = [
     "Stability",
     "Step",
     "SubsetClassifier",
+    "SubsetCox",
     "SubsetRegressor",
     "Subsets",
     "Table",

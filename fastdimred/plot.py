@@ -15,9 +15,11 @@ from fastdimred import (
     SequentialFeatureSelector,
     Stability,
     SubsetClassifier,
+    SubsetCox,
     SubsetRegressor,
 )
 from fastdimred._api.options import require
+from fastdimred._api.subset import SubsetModel
 from fastdimred._api.targets import read_classes
 from fastdimred._data.rows import encode
 from fastdimred._data.storage.kinds import host_array
@@ -79,10 +81,11 @@ def scores(selector: Any, *, ax: Axes | None = None) -> Axes:
         ExhaustiveFeatureSelector,
         SubsetRegressor,
         SubsetClassifier,
+        SubsetCox,
     )
     ax, chosen, validated = _axes(ax), selector.n_features_to_select_, selector.criterion == "cv"
     if own := {size: folds for size, (_, folds) in selector.subsets_.score_by_size().items()}:
-        ranks_itself = isinstance(selector, SubsetRegressor | SubsetClassifier) and validated
+        ranks_itself = isinstance(selector, SubsetModel) and validated
         if not (ranks_itself and selector.scoring is None and hasattr(selector, "nested_scores_")):
             _curve(
                 ax,

@@ -455,3 +455,46 @@ class CodeAndImpute(TransformerMixin, BaseEstimator):
             for level in list(shares)[1:]:
                 columns.append([c == level if c in shares else shares[level] for c in cells])
         return np.array(columns or [np.zeros(len(X))], float).T
+
+
+class LogLinear(RegressorMixin, BaseEstimator):
+    """PoissonRegressor (power 1) or GammaRegressor (2), by damped Newton steps in any units."""
+
+    def __init__(self, power, alpha):
+        self.power, self.alpha = power, alpha
+
+    def fit(self, X, y, sample_weight=None):
+        w = np.ones(len(y)) if sample_weight is None else sample_weight
+        w, self.scale_ = w / w.sum(), np.sqrt(X.var(axis=0) + self.alpha)
+        Z, penalty = np.c_[np.ones(len(y)), X / self.scale_], np.r_[0, self.alpha / self.scale_**2]
+        self.coef_ = np.r_[np.log(w @ y), np.zeros(X.shape[1])]
+        for _ in range(40):
+            mean = np.exp(Z @ self.coef_)
+            slope, curve = (mean - y, mean) if self.power == 1 else (1 - y / mean, y / mean)
+            hessian = Z.T * w * curve @ Z + np.diag(penalty)
+            step = np.linalg.solve(hessian, Z.T @ (w * slope) + penalty * self.coef_)
+            self.coef_ = self.coef_ - step / max(np.abs(Z @ step).max(), 1)
+        return self
+
+    def predict(self, X):
+        return np.exp(self.coef_[0] + X / self.scale_ @ self.coef_[1:])
+
+
+def efron_loss(eta, times, events):
+    total = 0.0
+    for time in np.unique(times[events == 1]):
+        failing = (times == time) & (events == 1)
+        at_risk, own, count = (
+            np.exp(eta[times >= time]).sum(),
+            np.exp(eta[failing]).sum(),
+            failing.sum(),
+        )
+        total += sum(log(at_risk - own * tie / count) for tie in range(count)) - eta[failing].sum()
+    return total
+
+
+def concordance(risks, times, events):
+    first = (events[:, None] == 1) & (
+        (times[:, None] < times) | ((times[:, None] == times) & (events == 0))
+    )
+    return (first * (np.sign(risks[:, None] - risks) + 1) / 2).sum() / first.sum()

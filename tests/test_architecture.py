@@ -8,9 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
+from sklearn.metrics import get_scorer_names
 
 from fastdimred._scoring.criteria import CRITERIA
-from fastdimred._scoring.scorers import METRICS
+from fastdimred._scoring.metrics.known import METRICS
 
 ROOT = Path(__file__).parents[1]
 FLOORS = [
@@ -64,7 +65,7 @@ def test_what_each_floor_must_not_know(inside, forbidden):
 
 
 def test_only_scoring_names_a_criterion():
-    names = {*CRITERIA, *METRICS}
+    names = {*CRITERIA, *METRICS, *get_scorer_names()}
     assert {floor(m) for m, node in nodes(ast.Constant) if node.value in names} == {
         floor("_scoring")
     }

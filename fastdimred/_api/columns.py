@@ -19,6 +19,14 @@ class Columns:
     def __init__(self, count: int, labels: list[Any] | None) -> None:
         self.count, self.labels = count, labels
         self.group_names: dict[int, str] = {}  # column → the name of its group
+        self._reserved: list[int] = []
+
+    def reserve(self, option: str, key: Any) -> int:
+        """The position of a column that is no feature."""
+        (found,) = self._find(option, [key])
+        require(len(found) == 1, option, key, "one column of X")
+        self._reserved.append(found.item())
+        return found.item()
 
     @cached_property
     def _named(self) -> dict[str, Any]:
@@ -109,7 +117,7 @@ class Columns:
     def space(self, groups: Any, include: Any, exclude: Any, start: Any, full: bool) -> Space:
         """Naming one column of a group names the group. `full` is the start when none is given."""
         space = Space(self.count, () if groups is None else self._groups(groups))
-        if include is None and exclude is None and start is None:
+        if include is None and exclude is None and start is None and not self._reserved:
             space.start[:] = full
             return space
         for option, keys, mask in [
@@ -118,6 +126,7 @@ class Columns:
             ("start", start, space.start),
         ]:
             mask[space.unit_of[self._find(option, [() if keys is None else keys])[0]]] = True
+        space.excluded[space.unit_of[self._reserved]] = True
         for option, mask in ("include", space.included), ("start", space.start):
             both = (mask & space.excluded)[space.unit_of]
             self._refuse(both, f"Both {option} and exclude have {{}}. Remove it from one of them.")

@@ -14,6 +14,7 @@ from fastdimred._data.matrix import Matrix
 from fastdimred._data.storage.kinds import read_complete
 from fastdimred._data.storage.stacked import Stacked
 from fastdimred._data.table.coding import Coded
+from fastdimred._engines.final.cox import CoxRegression
 from fastdimred._engines.protocol import Problem
 from fastdimred._engines.refit.arguments import weight_parameters
 from fastdimred._scoring import splits
@@ -31,7 +32,9 @@ ROW_VALUES, COLUMN_VALUES = 6, 12
 def criterion_of(selector: Any) -> Criterion | None:
     """The criterion on training rows that a selector names, or None if it validates."""
     name = getattr(selector, "criterion", None)
-    return CRITERIA.get(name) if isinstance(name, str) else None
+    criterion = CRITERIA.get(name) if isinstance(name, str) else None
+    estimator = selector._estimator() if hasattr(selector, "_estimator") else None
+    return criterion and criterion.for_estimator(estimator)
 
 
 class Metadata(NamedTuple):
@@ -73,11 +76,12 @@ def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val
     X: Matrix = table.matrices[0]
     X_val = table.matrices[1] if len(table.matrices) > 1 else None
     estimator, n_rows = selector._estimator(), X.shape[0]
-    criterion = criterion_of(selector) or Scorer(estimator, selector.scoring)
+    criterion = criterion_of(selector) or Scorer(estimator, selector.scoring, selector.n_jobs)
     if metadata.routed and not criterion.validates and not get_config()["enable_metadata_routing"]:
         raise TypeError(f"fit got unexpected arguments: {sorted(metadata.routed['fit'])}.")
     read: Callable[..., Any] = targets.read_numbers if criterion.regresses else targets.read_vector
     read = targets.read_labels if criterion.classifies else read
+    read = targets.read_survival if isinstance(estimator, CoxRegression) else read
     y, weights = read(y, n_rows, "y"), targets.read_weights(metadata.weights, n_rows)
     groups = targets.read_vector(metadata.groups, n_rows, "groups")
     if weights is not None and criterion.validates and not weight_parameters(final_step(estimator)):
@@ -115,4 +119,4 @@ def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val
     if criterion.regresses:
         targets.check_spread(y, weights)
     criterion.check(target, validation, table.n_used)
-    return Problem(X, target, validation, criterion)
+    return Problem(X, target, validation, criterion.bound_to(target))

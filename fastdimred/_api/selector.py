@@ -99,7 +99,7 @@ class Selector(Stored, Reducer):
             y, metadata = self._read_rows(tables, y, metadata, y_val)
             table = code(tables, columns.labels, ~space.excluded[space.unit_of], metadata.weights)
             space = space.coded(table.columns.owners) if table.codes else space
-            problem = build_problem(self, table, y, metadata, y_val)
+            problem = self._problem(table, y, metadata, y_val)
             if sizes.automatic and self.tol is None:
                 rows = problem.validation.fewest_training_rows
                 problem.criterion.check_size_choice(rows, table.n_used)
@@ -138,6 +138,9 @@ class Selector(Stored, Reducer):
         return y, metadata._replace(
             weights=targets.read_weights(metadata.weights, tables[0].shape[0])
         )
+
+    def _problem(self, table: Coded, y: Any, metadata: Metadata, y_val: Any) -> Problem:
+        return build_problem(self, table, y, metadata, y_val)
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         criterion, estimator, validates = self.criterion, self._estimator(), not criterion_of(self)

@@ -12,7 +12,9 @@ from fastdimred._api.results import Translator
 from fastdimred._api.selector import Selector
 from fastdimred._api.wrapper import Wrapper
 from fastdimred._data.memory import MAX_MEMORY
+from fastdimred._engines.final.cox import CoxRegression
 from fastdimred._engines.guide.ridge import LinearGuide
+from fastdimred._engines.likelihood.families import Cox
 from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._search.exhaustive import describe_count
 from fastdimred._search.nested import Search
@@ -123,7 +125,8 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
         validation tries both.
     criterion : str, default="cv"
         "cv" scores on validation rows. On the training rows, "rss", "aic", "bic", "ebic", "cp" and
-        "adjr2" score least squares, and "wilks" and "trace" the separation of classes.
+        "adjr2" score least squares; "aic", "bic" and "ebic" also unpenalised logistic, Poisson and
+        Gamma regression, and `SubsetCox()`; and "wilks" and "trace" the separation of classes.
     scoring : str or callable, optional
         As in scikit-learn. The default is the estimator's own score.
     cv : int, splitter or iterable, default=5
@@ -208,7 +211,8 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
                     f"guide='linear' needs a regressor or a classifier, and {self.estimator!r} is "
                     "neither. Use guide='score'."
                 )
-            return LinearGuide(criterion.classifies), False
+            survives = isinstance(self._estimator(), CoxRegression)
+            return LinearGuide(criterion.classifies, family=Cox() if survives else None), False
         nested = criterion.validates and search.is_open
         tries = self.guide == "auto" and nested and suits and target.routed is None
         return LinearGuide(criterion.classifies) if tries else None, True

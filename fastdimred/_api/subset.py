@@ -4,12 +4,11 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils import Tags
@@ -17,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api import inputs, targets
 from fastdimred._api.options import require
-from fastdimred._api.problem import Metadata
+from fastdimred._api.problem import Metadata, criterion_of
 from fastdimred._api.sequential import SequentialSelector
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
@@ -28,14 +27,17 @@ from fastdimred._data.table.frame import Frame
 from fastdimred._data.table.new_rows import code_afresh, code_new_rows, typical_values
 from fastdimred._engines.final.model import Estimates, FinalModel, Validated
 from fastdimred._engines.final.summary import Spreads, tests
-from fastdimred._engines.protocol import Model, Problem
+from fastdimred._engines.guide.ridge import LinearGuide
+from fastdimred._engines.protocol import Guide, Model, Problem
 from fastdimred._engines.registry import choose_model
 from fastdimred._extraction.lda_model import Decision, decision_for
 from fastdimred._extraction.projection import RowMap
 from fastdimred._extraction.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
+from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.splits import weighted_rows
 from fastdimred._scoring.target import Target
+from fastdimred._search.nested import Search
 from fastdimred._search.selection import Selection, Stopped
 from fastdimred._table import Table
 from fastdimred._types import Array, Floats, Indices, is_number
@@ -47,7 +49,6 @@ INTERCEPT = "(intercept)"
 class SubsetModel(SequentialSelector):
     _records = {"_spreads": Spreads}
     _has_own_model = joint = True
-    _final: ClassVar[FinalModel]
     tol = plus_minus = max_subsets = None
     features_per_step = 1
 
@@ -67,16 +68,31 @@ class SubsetModel(SequentialSelector):
     callback: Any = None
     max_memory: float = MAX_MEMORY
 
+    @property
     @abstractmethod
-    def _estimator_with(self, alpha: float) -> Any:
-        """The final model in scikit-learn's terms, but for its scaler."""
+    def _final(self) -> FinalModel: ...
+
+    @abstractmethod
+    def _estimator_with(self, alpha: float, weight: float) -> Any:
+        """The final model in scikit-learn's terms, but for its scaler, on rows of this weight."""
 
     @abstractmethod
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target: ...
 
-    @abstractmethod
     def _output_names(self, count: int) -> dict[str, list[Any]]:
         """A column that names the rows of `coef_`, or their last ones, if there are several."""
+        return {}
+
+    def _read_offset(self, X: Any) -> Floats | None:
+        return None
+
+    def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
+        criterion, family = problem.criterion, self._final.family
+        if not criterion.validates:
+            return None, True
+        return LinearGuide(
+            criterion.classifies, family=None if criterion.classifies else family
+        ), False
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
         alpha: Any = self.alpha
@@ -84,6 +100,10 @@ class SubsetModel(SequentialSelector):
         valid = automatic or (is_number(alpha) and 0 <= alpha < np.inf)
         require(valid, "alpha", alpha, "'auto' or a number, zero or more")
         super()._check_options(has_X_val, has_y_val)
+        if criterion := criterion_of(self):
+            needs = Needs.TRAINING_RSS if self._final.family is None else Needs.LIKELIHOOD
+            expected = "'cv', or one that is defined for this model, such as AIC or BIC"
+            require(criterion.needs is needs, "criterion", self.criterion, expected)
 
     def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:
         if params:
@@ -93,7 +113,7 @@ class SubsetModel(SequentialSelector):
     def _search_and_validate(self, selection: Selection, problem: Problem) -> float:
         """Run the guided search, and return the best penalty for its answer's size."""
         tuned, nesting = selection.tune(), selection.nesting
-        weight = float(problem.target.weights_of(problem.validation.splits[0].train).sum())
+        unit = self._final.penalty_unit(problem)
 
         @cache
         def validated(size: int) -> Validated:
@@ -103,16 +123,17 @@ class SubsetModel(SequentialSelector):
             return self._final.validate(problem, nesting, subsets)
 
         def alpha_at(size: int) -> float:
-            return weight * validated(size).penalty if self.alpha == "auto" else float(self.alpha)
+            return unit * validated(size).penalty if self.alpha == "auto" else float(self.alpha)
 
         by_scorer = selection.chooses_size and self.scoring is not None
-        if selection.chooses_size and not (by_scorer or self._final.is_least_squares):
+        if selection.chooses_size and not (by_scorer or self._final.family is None):
             tuned = tuned.shrunk(lambda size: validated(size).loss)
         alpha = alpha_at(selection.own_size(tuned))
         with suppress(Stopped):
             if by_scorer:
+                weight = float(problem.target.weights_of(problem.validation.splits[0].train).sum())
                 judge = make_pipeline(
-                    StandardScaler(with_mean=problem.X.dense), self._estimator_with(alpha)
+                    StandardScaler(with_mean=problem.X.dense), self._estimator_with(alpha, weight)
                 )
                 selection.follow(tuned, choose_model(judge, selection.problem))
             else:
@@ -136,7 +157,7 @@ class SubsetModel(SequentialSelector):
         coef[:, rule.columns] = rule.slopes
         self._set_coefficients(problem.target, coef, rule.intercept)
         self._spreads = Spreads.of(
-            problem.X.take(columns), problem.target, rows, problem.criterion.classifies
+            problem.X.take(columns), problem.target, rows, self._final.family is not None
         )
         self._labels, self.levels_ = table.columns.labels, table.columns.levels
         dummies = table.columns.coded(np.array(list(self.levels_), np.intp))
@@ -204,7 +225,8 @@ class SubsetModel(SequentialSelector):
         Table
             `term`, `coef`, `std_coef` and `step`; with rows, also `std_error`, `low`, `high` and
             `p_value`. `std_coef` is for one standard deviation of the term, in standard deviations
-            of y or in log odds. `step` is the move that last added the term, or 0 for the start.
+            of y or on the scale of the link.
+            `step` is the move that last added the term, or 0 for the start.
         """
         check_is_fitted(self, "coef_")
         if (X is None) != (y is None):
@@ -230,7 +252,8 @@ class SubsetModel(SequentialSelector):
         for number, move in enumerate(self.path_.moves[: position + 1], 1):
             entry.update({column: number for column in move.added if column in entry})
         steps = np.array(list(entry.values()), int)[terms.owners]
-        order = [0, *(1 + np.argsort(steps, kind="stable"))]
+        family, order = self._final.family, [0, *(1 + np.argsort(steps, kind="stable"))]
+        order = order if family is None or family.has_intercept else order[1:]
         cells = {
             key: np.array(names, object)[:, None]
             for key, names in self._output_names(len(values)).items()
@@ -244,6 +267,12 @@ class SubsetModel(SequentialSelector):
         }
         return Table(table, note)
 
+    def _with_offset(self, target: Target, offset: Floats | None) -> Target:
+        """Least squares takes it from y."""
+        if offset is None or self._final.family is not None:
+            return replace(target, offset=offset)
+        return replace(target, y=(target.y.T - offset).T, offset=None)
+
     def _estimate(
         self, X: Any, y: Any, sample_weight: Any, positions: Indices
     ) -> tuple[ColumnMap, Estimates, Spreads]:
@@ -254,14 +283,15 @@ class SubsetModel(SequentialSelector):
             part = self._read_columns(X, positions)
             n_rows = part.shape[0]
             target = self._read_target(y, n_rows, targets.read_weights(sample_weight, n_rows))
+            target = self._with_offset(target, self._read_offset(X))
             rows = weighted_rows(n_rows, target.weights, "A summary")
             terms, matrix = code_afresh(part, self._columns.take(positions), target.weights)
             with inputs.explaining_errors(matrix, terms):
-                spreads = Spreads.of(matrix, target, rows, is_classifier(self))
+                spreads = Spreads.of(matrix, target, rows, self._final.family is not None)
                 try:
                     return terms, self._final.estimate(matrix, target), spreads
                 except np.linalg.LinAlgError:
-                    separable = ", or they separate the classes" if is_classifier(self) else ""
+                    separable = ", or they separate the rows" if self._final.family else ""
                     raise ValueError(
                         f"The {matrix.shape[1]} selected terms have no unique unpenalised fit on "
                         f"these {target.weights_of(rows).sum():,.4g} rows (weights count as rows): "

@@ -10,15 +10,13 @@ from sklearn.utils.class_weight import compute_class_weight
 
 from fastdimred._api import inputs, options, targets
 from fastdimred._api.classifier import LinearClassifier
-from fastdimred._api.problem import Metadata, criterion_of
+from fastdimred._api.problem import Metadata
 from fastdimred._api.subset import SubsetModel
 from fastdimred._data.matrix import Storage
 from fastdimred._data.table.coding import Input
-from fastdimred._engines.final.logistic import Multinomial
-from fastdimred._engines.guide.ridge import LinearGuide
-from fastdimred._engines.protocol import Guide, Problem
+from fastdimred._engines.final.likelihood import Penalised
+from fastdimred._engines.likelihood.families import Logistic
 from fastdimred._scoring.target import Target
-from fastdimred._search.nested import Search
 from fastdimred._types import Floats, is_number
 
 
@@ -42,7 +40,8 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
     n_features_to_select : "auto", int, float or (int, int), default="auto"
     direction : {"forward", "backward", "both"}, default="forward"
     floating : bool, default=False
-    criterion : {"cv"}, default="cv"
+    criterion : {"cv", "aic", "bic", "ebic"}, default="cv"
+        The last three search by maximum likelihood, as R's `step` does. `alpha="auto"` is then 0.
     scoring : str or callable, optional
         What chooses the size. The default is the Brier score, which also suits rare classes.
     cv : int, splitter or iterable, default=5
@@ -78,18 +77,15 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
 
     class_weight: Any = None
 
-    _final = Multinomial()
+    _final = Penalised(Logistic())
 
     def _estimator(self) -> Any:
-        return LogisticRegression()
+        return LogisticRegression(C=np.inf)
 
-    def _estimator_with(self, alpha: float) -> Any:
+    def _estimator_with(self, alpha: float, weight: float) -> Any:
         return LogisticRegression(C=1 / alpha if alpha else np.inf)
 
     def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
-        options.require(
-            not criterion_of(self), "criterion", self.criterion, "'cv' for a classifier"
-        )
         given = self.class_weight
         if isinstance(given, dict):
             valid = all(is_number(value) and 0 <= value < np.inf for value in given.values())
@@ -126,9 +122,6 @@ class SubsetClassifier(LinearClassifier, SubsetModel):
                     f"y_val has labels {sorted(unknown)}, which no weighted row of y has."
                 )
         return classes[codes], metadata._replace(weights=weights)
-
-    def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
-        return LinearGuide(classifies=True), False
 
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
         target = Target(targets.read_classes(y, n_rows), weights)

@@ -5,21 +5,35 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import RegressorMixin
-from sklearn.linear_model import LinearRegression, Ridge
+from sklearn.linear_model import GammaRegressor, LinearRegression, PoissonRegressor, Ridge
+from sklearn.metrics import d2_tweedie_score
 from sklearn.utils import Tags
 
-from fastdimred._api import options, targets
-from fastdimred._api.problem import criterion_of
+from fastdimred._api import inputs, options, targets
+from fastdimred._api.columns import Columns
+from fastdimred._api.problem import Metadata
 from fastdimred._api.subset import SubsetModel
+from fastdimred._data.table.coding import Coded, Input
 from fastdimred._engines.final.gaussian import Gaussian
+from fastdimred._engines.final.likelihood import Penalised
+from fastdimred._engines.final.model import FinalModel
 from fastdimred._engines.guide.ridge import LinearGuide
+from fastdimred._engines.likelihood.families import Gamma, Poisson
 from fastdimred._engines.protocol import Guide, Problem
 from fastdimred._extraction.lda_model import Decision
 from fastdimred._extraction.projection import RowMap
 from fastdimred._extraction.standardized import Centre
 from fastdimred._scoring.target import Target
 from fastdimred._search.nested import Search
+from fastdimred._search.space import Space
 from fastdimred._types import Floats
+
+# Each one's final model, scikit-learn's estimator, and the power of the mean in its variance.
+_FAMILIES: dict[str, tuple[FinalModel, Any, int]] = {
+    "gaussian": (Gaussian(), Ridge, 0),
+    "poisson": (Penalised(Poisson()), PoissonRegressor, 1),
+    "gamma": (Penalised(Gamma()), GammaRegressor, 2),
+}
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -33,7 +47,12 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
 
     Parameters
     ----------
-    family : {"gaussian"}, default="gaussian"
+    family : {"gaussian", "poisson", "gamma"}, default="gaussian"
+        The last two model the logarithm of the mean, of counts and of positive amounts. Their
+        coefficients are those of scikit-learn's regressors with `alpha=alpha_ / n_samples`.
+    offset : str or int, optional
+        A column of X that is added to the linear predictor, such as the logarithm of an exposure.
+        It is never a feature, and `predict` needs it too.
     alpha : "auto" or float, default="auto"
         The ridge penalty. "auto" is validated; with a criterion other than "cv" it is 0. With
         "cv", a number also ranks the features.
@@ -41,7 +60,8 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
     direction : {"forward", "backward", "both"}, default="forward"
     floating : bool, default=False
     criterion : str, default="cv"
-        "aic", "bic", "ebic", "cp", "adjr2" and "rss" search by plain least squares, as R's `step`.
+        "aic", "bic" and "ebic" search by maximum likelihood, as R's `step` does. For the Gaussian
+        family there are also "cp", "adjr2" and "rss".
     scoring : str or callable, optional
         What chooses the size. The default is the squared error of each held-out row.
     cv : int, splitter or iterable, default=5
@@ -76,25 +96,55 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
 
     family: str = "gaussian"
 
-    _final = Gaussian()
+    offset: Any = None
+
+    @property
+    def _final(self) -> FinalModel:
+        options.require_choice("family", self.family, tuple(_FAMILIES))
+        return _FAMILIES[self.family][0]
 
     def _estimator(self) -> Any:
-        return LinearRegression()
+        return LinearRegression() if self._final.family is None else self._estimator_with(0, 1)
 
-    def _estimator_with(self, alpha: float) -> Any:
-        return Ridge(alpha)
+    def _estimator_with(self, alpha: float, weight: float) -> Any:
+        return _FAMILIES[self.family][1](
+            alpha=alpha if self._final.family is None else alpha / weight
+        )
 
-    def _check_options(self, has_X_val: bool, has_y_val: bool) -> None:
-        super()._check_options(has_X_val, has_y_val)
-        options.require_choice("family", self.family, ("gaussian",))
-        if criterion := criterion_of(self):
-            options.require(criterion.regresses, "criterion", self.criterion, "one for regression")
+    def _space(self, columns: Columns) -> Space:
+        self._offset_at = None if self.offset is None else columns.reserve("offset", self.offset)
+        return super()._space(columns)
+
+    def _offset_in(self, table: Input) -> Floats:
+        """From a table of that one column."""
+        matrix, names = inputs.as_numbers(table, "The offset"), [self.offset]
+        with inputs.explaining_errors(matrix, names):
+            matrix.require_readable("An offset")
+        inputs.check_finite(matrix, names)
+        return matrix.read(np.zeros(1, np.intp))[0]
+
+    def _read_offset(self, X: Any) -> Floats | None:
+        if self.offset is None:
+            return None
+        return self._offset_in(self._read_columns(X, np.array([self._offset_at])))
+
+    def _problem(self, table: Coded, y: Any, metadata: Metadata, y_val: Any) -> Problem:
+        problem = super()._problem(table, y, metadata, y_val)
+        if self._offset_at is None:
+            return problem
+        if (
+            self._final.family is not None
+            and self.scoring is not None
+            and not problem.scorer.metric
+        ):
+            raise ValueError("With an offset, the scorer may read only the model's predictions.")
+        parts: Any = [X.take(np.array([self._offset_at])) for X in table.inputs]
+        offset = np.concatenate(list(map(self._offset_in, parts)))
+        return problem._replace(target=self._with_offset(problem.target, offset))
 
     def _guides(self, search: Search, problem: Problem) -> tuple[Guide | None, bool]:
-        if not problem.criterion.validates:
-            return None, True
-        if isinstance(self.alpha, str):
-            return LinearGuide(classifies=False), False
+        if self._final.family or isinstance(self.alpha, str) or not problem.criterion.validates:
+            return super()._guides(search, problem)
         return LinearGuide.with_alpha(self.alpha, problem.on_all_rows()), False
 
     def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
@@ -103,6 +153,8 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
             raise ValueError(
                 f"y has {len(target.columns)} targets, but the fit had {np.size(self.intercept_)}."
             )
+        if family := self._final.family:
+            family.check(target.y)
         return target
 
     def _output_names(self, count: int) -> dict[str, list[Any]]:
@@ -115,14 +167,25 @@ class SubsetRegressor(RegressorMixin, SubsetModel):
         )
 
     def predict(self, X: Any) -> Any:
-        """The predicted y. A frame needs only the selected columns, in any order."""
+        """The mean of y. A frame needs only the selected columns and any offset, in any order."""
 
         def row_map(decision: Decision, centre: Centre) -> RowMap:
             return decision.values(centre, np.shape(self.coef_)[:-1])
 
-        return self._linear(X, row_map)
+        eta = self._linear(X, row_map)
+        if (offset := self._read_offset(X)) is not None:
+            eta = (np.asarray(eta).T + offset).T
+        return eta if self._final.family is None else np.e**eta
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R²; for the Poisson and Gamma families, the share of the deviance that is explained."""
+        if self._final.family is None:
+            return float(super().score(X, y, sample_weight))
+        power = _FAMILIES[self.family][2]
+        return float(d2_tweedie_score(y, self.predict(X), sample_weight=sample_weight, power=power))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.multi_output = True
+        tags.target_tags.multi_output = self.family == "gaussian"
+        tags.target_tags.positive_only = self.family != "gaussian"
         return tags

@@ -59,6 +59,29 @@ def read_numbers(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
     return array
 
 
+def read_survival(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats:
+    """The columns (time, event)."""
+    if fields := getattr(getattr(y, "dtype", None), "names", None):
+        y = np.column_stack(
+            [y[field] for field in sorted(fields, key=lambda f: y[f].dtype == bool)]
+        )
+    values = read_numbers(y, n_rows, name, of)
+    if values.shape[1:] != (2,):
+        raise ValueError(
+            f"{name} must have two columns, (time, event), but has shape {values.shape}."
+        )
+    if (odd := values[~np.isin(values[:, 1], [0, 1]), 1]).size:
+        raise ValueError(
+            f"The second column of {name} must be 1 for an event and 0 for a censored row, but has "
+            f"{odd[0]:g}. Give the columns as (time, event), and recode the status if need be."
+        )
+    if (least := values[:, 0].min()) < 0:
+        raise ValueError(
+            f"The first column of {name} has a negative time, {least:g}. Drop or correct such rows."
+        )
+    return values
+
+
 def check_spread(y: Floats, weights: Floats | None) -> None:
     spread = np.ptp(np.ascontiguousarray(y.reshape(len(y), -1).T), axis=1)
     weighted = spread[spread > 0] * (1 if weights is None else np.sqrt(weights.max()))

@@ -10,6 +10,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 from fastdimred._api.problem import Metadata, criterion_of, route
 from fastdimred._api.selector import Selector
 from fastdimred._engines.refit.arguments import allows_nan
+from fastdimred._scoring.scorers import Scorer
 
 
 class Wrapper(MetaEstimatorMixin, Selector):
@@ -19,6 +20,13 @@ class Wrapper(MetaEstimatorMixin, Selector):
     estimator: Any
 
     def _estimator(self) -> Any:
+        """Under a training criterion, a subset model stands for its own unpenalised one."""
+        if (
+            isinstance(self.estimator, Selector)
+            and self.estimator._has_own_model
+            and self.criterion != Scorer.name
+        ):
+            return self.estimator._estimator()
         return self.estimator
 
     def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:

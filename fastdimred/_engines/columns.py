@@ -10,14 +10,14 @@ from fastdimred._kernels.jit import Kernel, Thread, share
 from fastdimred._types import Floats, Indices
 
 
-class ColumnEngine(PredictingEngine):
+class ColumnReader:
     """Reads a few columns at a time, so that sparse and mapped data are never made dense."""
 
     def __init__(self, problem: Problem, standardize: bool, shift: bool = True) -> None:
         """`shift` takes large offsets out of the columns, for a model that they do not change."""
         X, weights, splits = problem.X, problem.target.weights, problem.validation.splits
         X.require_readable("This estimator")
-        super().__init__(problem)
+        self._X = X
         self.subset = NO_COLUMNS  # in order of entry
         self.origin = X.typical_row(weights)
         self._shift = self.origin if shift else np.zeros(X.shape[1])
@@ -32,10 +32,16 @@ class ColumnEngine(PredictingEngine):
     def read(self, columns: Indices) -> Floats:
         """(columns, n)"""
         if not len(columns):
-            return np.empty((0, self.problem.X.shape[0]))
-        values = self.problem.X.read(columns)
+            return np.empty((0, self._X.shape[0]))
+        values = self._X.read(columns)
         values -= self._shift[columns, None]
         return values
+
+
+class ColumnEngine(ColumnReader, PredictingEngine):
+    def __init__(self, problem: Problem, standardize: bool, shift: bool = True) -> None:
+        ColumnReader.__init__(self, problem, standardize, shift)
+        PredictingEngine.__init__(self, problem)
 
 
 def take_rows(values: Floats, rows: Indices) -> Floats:

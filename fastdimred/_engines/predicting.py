@@ -11,8 +11,8 @@ from scipy.special import softmax
 from fastdimred._data import memory
 from fastdimred._engines.protocol import NO_COLUMNS, NO_MOVE, UNAVAILABLE, Engine, Moves, Problem
 from fastdimred._kernels.jit import Kernel, Thread, share
-from fastdimred._scoring.class_metrics import UnclippedLogLoss
 from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.metrics.probabilities import UnclippedLogLoss
 from fastdimred._scoring.validation import HeldOut
 from fastdimred._tolerances import CLASS_TIE
 from fastdimred._types import Array, Floats, Indices, Mask
@@ -57,7 +57,7 @@ class PredictingEngine(Engine):
         return memory.batch_values() // values
 
     def _by_fold(self, moves: Moves) -> Predictions:
-        predict = self.labels if self.metric.needs is Needs.LABELS else self.outputs
+        predict = self.labels if self.problem.criterion.needs is Needs.LABELS else self.outputs
         values, available = predict(moves)
         return Predictions(self.metric(values, self.class_tie(moves)), available)
 
@@ -66,11 +66,11 @@ class PredictingEngine(Engine):
 
     def scores_and_predictions(self) -> tuple[Floats, Floats]:
         values, tie = self.outputs(NO_MOVE).values, self.class_tie(NO_MOVE)
-        wants_labels = self.metric.needs is Needs.LABELS
+        wants_labels = self.problem.criterion.needs is Needs.LABELS
         scores = self.metric(greatest_class(values, tie) if wants_labels else values, tie)[0]
         if self.classifies:
             return scores, self.probabilities(values[0])
-        return scores, self.problem.target.columns[:, self.held_out.rows] - values[0]
+        return scores, self.truth - values[0]
 
     def probabilities(self, class_scores: Floats) -> Floats:
         return softmax(class_scores, axis=0)
@@ -80,6 +80,14 @@ class PredictingEngine(Engine):
             scores, available = self._by_fold(batch)
             means = scores.sum(axis=1) / scores.shape[1]
             yield means if available is None else np.where(available, means, UNAVAILABLE)
+
+    def failure(self) -> Exception:
+        return self.metric.error or super().failure()
+
+    @cached_property
+    def truth(self) -> Floats:
+        """A regressor's y on the validation rows, (targets, rows)."""
+        return self.problem.target.columns[:, self.held_out.rows]
 
     @cached_property
     def _log_loss(self) -> UnclippedLogLoss:

@@ -17,7 +17,8 @@ from fastdimred._scoring.criterion import Needs
 
 # Importing a module registers the estimators that it `translates`.
 for _module in [
-    "likelihood.logistic",
+    "final.cox",
+    "likelihood.models",
     "linear.lda",
     "linear.least_squares",
     "moments.naive_bayes",
@@ -39,8 +40,10 @@ def choose_model(estimator: Any, problem: Problem, table: Coded | None = None) -
         if criterion.validates:
             return Refit(estimator, f"no compiled engine for {reason}", table)
     raise ValueError(
-        f"criterion={criterion.name!r} is defined for plain LinearRegression, not for "
-        f"{estimator!r}. Leave the estimator out, or use criterion='cv'."
+        f"criterion={criterion.name!r} is not defined for {estimator!r}. Every criterion of "
+        "regression is defined for plain LinearRegression, or no estimator; AIC and its kin also "
+        "for the unpenalised LogisticRegression(C=np.inf), PoissonRegressor(alpha=0) and "
+        "GammaRegressor(alpha=0). Otherwise use criterion='cv'."
     )
 
 
@@ -63,8 +66,6 @@ def _compiled(estimator: Any, problem: Problem) -> Model:
     t.require_compiled(not (centres and shifts_matter), "centring with no intercept")
     model = translate(estimator, bool(scales), problem)
     t.require_compiled(criterion.needs in model.provides, "this scorer")
-    if criterion.classifies and problem.scorer.metric.two_classes_only:
-        t.require_compiled(len(target.classes) == 2, "this scorer with many classes")
     return model
 
 

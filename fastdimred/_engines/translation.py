@@ -82,6 +82,12 @@ def is_n_jobs(value: Any) -> bool:
     return value is None or (is_count(value, -(2**31)) and value != 0)
 
 
+def is_class_weight(value: Any) -> bool:
+    if isinstance(value, dict):
+        return all(map(between(0), value.values()))
+    return one_of(None, "balanced")(value)
+
+
 def are_priors(value: Any) -> bool:
     listed = isinstance(value, list | tuple) or np.ndim(value) == 1
     return listed and all(map(between(0), value)) and any(value)

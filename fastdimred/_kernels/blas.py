@@ -11,8 +11,7 @@ from llvmlite.binding import add_symbol
 from numba import types
 from numba.extending import get_cython_function_address
 
-from fastdimred._kernels.jit import allocating_helper, reduction
-from fastdimred._types import Floats
+from fastdimred._kernels.jit import allocating_helper
 
 _PLAIN, _TRANSPOSED, _LOWER = ord("N"), ord("T"), ord("L")
 
@@ -52,12 +51,3 @@ def add_product(
     else:
         _dgemm(f, f + 1, w, w + 8, w + 16, one, a, w + 24, b, w + 32, one, c, w + 40)
     return words[0] + flags[0] + int(unit[0])  # a last use, or numba frees them before the call
-
-
-@reduction
-def dot(first: Floats, second: Floats) -> float:
-    """For short vectors, where calling BLAS would cost more than the sum."""
-    total = 0.0
-    for i in range(len(first)):
-        total += first[i] * second[i]
-    return total

@@ -1,12 +1,16 @@
 """The criteria that score the training rows: those of least squares, and class separability."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
+from sklearn.base import is_classifier
+from sklearn.linear_model import LinearRegression
 
 from fastdimred._scoring.criterion import Criterion, Needs, rounding
+from fastdimred._scoring.scorers import final_step
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import Validation
 from fastdimred._tolerances import SUM_ROUNDING, TINY
@@ -37,6 +41,15 @@ class RSS(Criterion):
         return np.ones(len(rank)), np.zeros(len(rank))
 
 
+class Rank(RSS):
+    """For models that only ask least squares how many columns are independent."""
+
+    sign = 1
+
+    def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
+        return rank.astype(float)
+
+
 class _Penalised(RSS):
     chooses_size, perfect = True, 1.0
 
@@ -65,7 +78,20 @@ class AIC(_Penalised):
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
         deviance = fit.n_rows * np.log(rss / fit.n_rows)
-        return (deviance + (rank + fit.intercept) * self.price(fit.n_rows)).sum(axis=0)
+        values = (deviance + (rank + fit.intercept) * self.price(fit.n_rows)).sum(axis=0)
+        return values + self.search_price(rank, fit.n_features)
+
+    def for_estimator(self, estimator: Any) -> Criterion:
+        if estimator is None or isinstance(final_step(estimator), LinearRegression):
+            return self
+        own = copy(self)
+        own.needs, own.classifies = Needs.LIKELIHOOD, is_classifier(estimator)
+        own.regresses = not own.classifies
+        return own
+
+    def search_price(self, rank: Array, n_features: int) -> Floats | float:
+        """Of having chosen among the subsets of this size."""
+        return 0.0
 
     def price(self, n_rows: float) -> float:
         """Of one parameter."""
@@ -86,10 +112,8 @@ class BIC(AIC):
 class ExtendedBIC(BIC):
     name = "ebic"
 
-    def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
-        d = fit.n_features
-        log_subsets = gammaln(d + 1) - gammaln(rank + 1) - gammaln(d - rank + 1)  # of this size
-        return super().value(fit, rss, rank) + 2 * log_subsets
+    def search_price(self, rank: Array, n_features: int) -> Floats | float:
+        return 2 * (gammaln(n_features + 1) - gammaln(rank + 1) - gammaln(n_features - rank + 1))
 
     def check_size_choice(self, n_rows: int, n_candidates: int) -> None:
         """Its penalty grows with the number of columns, so any number will do."""

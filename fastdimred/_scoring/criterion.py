@@ -2,6 +2,7 @@
 
 from enum import Enum, auto
 from math import isinf
+from typing import Any
 
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import Validation
@@ -16,6 +17,10 @@ class Needs(Enum):
     LABELS = auto()  # the predicted class of each validation row
     CLASS_SCORES = auto()  # whose order matters, and not their scale
     LOG_PROBABILITIES = auto()  # class scores that are log-probabilities, up to a constant a row
+    DECISIONS = (
+        auto()
+    )  # class scores that are the `decision_function`, once centred if it is of odds
+    LIKELIHOOD = auto()  # its maximum on the training rows
     TRAINING_RSS = auto()  # of ordinary least squares
     CLASS_SCATTER = auto()  # within and between the classes of the training rows
     FITTED_ESTIMATOR = auto()  # which only refitting gives
@@ -38,6 +43,14 @@ class Criterion:
     def rounding(self, n_rows: int, score: float) -> float:
         """Scores this close to `score` tie with it."""
         return rounding(score, self.perfect)
+
+    def for_estimator(self, estimator: Any) -> "Criterion":
+        """The same, once it knows whose fit it judges."""
+        return self
+
+    def bound_to(self, target: Target) -> "Criterion":
+        """The same, once it has chosen how to score this y."""
+        return self
 
     def check(self, target: Target, validation: Validation, n_features: int) -> None:
         """Refuse a problem on which the values would mean nothing."""

@@ -1,40 +1,45 @@
 """The criterion "cv": a scikit-learn scorer on held-out rows, and the compiled metric for it."""
 
-from typing import Any
+from collections.abc import Sequence
+from copy import copy
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+from sklearn.linear_model import GammaRegressor, PoissonRegressor
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
 
-from fastdimred._scoring import class_metrics, regression_metrics
 from fastdimred._scoring.criterion import Criterion, Needs
+from fastdimred._scoring.metrics.known import IMPLIED_OPTIONS, METRICS
+from fastdimred._scoring.metrics.metric import ClassMetric
+from fastdimred._scoring.metrics.predictions import METHODS, FromPredictions, methods_used
+from fastdimred._scoring.metrics.ranks import AveragePrecision
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
 
-METRICS: dict[str, Any] = {
-    "r2": regression_metrics.R2,
-    "neg_mean_squared_error": regression_metrics.SquaredError,
-    "neg_root_mean_squared_error": regression_metrics.RootSquaredError,
-    "neg_mean_absolute_error": regression_metrics.AbsoluteError,
-    "accuracy": class_metrics.Accuracy,
-    "balanced_accuracy": class_metrics.BalancedAccuracy,
-    "f1": class_metrics.F1,
-    "f1_macro": class_metrics.MacroF1,
-    "roc_auc": class_metrics.AreaUnderCurve,
-    "neg_log_loss": class_metrics.LogLoss,
-}
 _RANKING = "roc_auc_score", "average_precision_score"
 # These fail, or are the same for every model, on rows that all have one value of y.
 _NEED_VARIED_Y = (
     *_RANKING, "r2_score", "explained_variance_score", "d2_absolute_error_score", "d2_brier_score",
-    "d2_log_loss_score", "log_loss", "matthews_corrcoef", "top_k_accuracy_score",
+    "d2_log_loss_score", "d2_tweedie_score", "log_loss", "cohen_kappa_score",
+    "matthews_corrcoef", "top_k_accuracy_score",
     "positive_likelihood_ratio", "negative_likelihood_ratio",
 )  # fmt: skip
 # These score the class labelled 1. Each has what `make_scorer` needs beside the function.
-_OF_CLASS_ONE = dict.fromkeys(["f1", "precision", "recall", "jaccard"], "") | {
-    "average_precision": ", response_method=('decision_function', 'predict_proba')"
-}
+_OF_CLASS_ONE = dict.fromkeys(
+    ["f1_score", "precision_score", "recall_score", "jaccard_score"], ""
+) | {"average_precision_score": ", response_method=('decision_function', 'predict_proba')"}
+
+
+class _Function(NamedTuple):
+    """What a scorer computes, where that is one of scikit-learn's functions."""
+
+    name: str = ""
+    options: dict[str, Any] = {}
+    sign: int = 1
+    methods: Sequence[str] = ("predict",)  # it scores the first that the estimator has
 
 
 def final_step(estimator: Any) -> Any:
@@ -44,66 +49,122 @@ def final_step(estimator: Any) -> Any:
 class Scorer(Criterion):
     """`scoring` is as the user gave it; None is the estimator's own score."""
 
-    name, validates = "cv", True
+    name, validates, needs = "cv", True, Needs.FITTED_ESTIMATOR
+    metric: Any = None  # makes a `Metric` from the held-out rows, unless it needs the estimator
 
-    def __init__(self, estimator: Any, scoring: Any) -> None:
-        self.scoring, self.classifies = scoring, is_classifier(estimator)
-        self.regresses = not self.classifies and is_regressor(estimator)
+    def __init__(self, estimator: Any, scoring: Any, n_jobs: int | None = None) -> None:
+        self.scoring, self.classifies, self._n_jobs = scoring, is_classifier(estimator), n_jobs
+        self.regresses, self._estimator = not self.classifies and is_regressor(estimator), estimator
         if scoring is None:
-            self._key = _own_metric(final_step(estimator), self.classifies)
-            function = f"{self._key}_score"
+            self._function = _own_function(final_step(estimator), self.classifies)
         else:
-            self._key = scoring if isinstance(scoring, str) else ""
-            # A scorer has no public way to show its function.
-            function = getattr(getattr(get_scorer(scoring), "_score_func", None), "__name__", "")
-        self.metric: Any = METRICS.get(self._key)
-        self.needs = self.metric.needs if self.metric else Needs.FITTED_ESTIMATOR
-        self.perfect = 0.0 if callable(scoring) or self._key.startswith("neg_") else 1.0
-        self.reads_predictions = scoring is not None or self.metric is not None
-        self.by_rows = self.metric is not None and (
-            scoring is None or self.needs is Needs.SQUARED_ERRORS
+            self._function = _read_scorer(get_scorer(scoring))
+        name = self._function.name
+        self.perfect = float(self._function.sign > 0 and (bool(name) or not callable(scoring)))
+        self.reads_predictions = scoring is not None or bool(name)
+        self.ranks_rows, self.needs_varied_y = name in _RANKING, name in _NEED_VARIED_Y
+
+    def bound_to(self, target: Target) -> "Scorer":
+        bound = copy(self)
+        if self.regresses or (self.classifies and target.y.ndim == 1):
+            bound.metric, bound.needs = self._compiled(target) or self._by_predictions(target)
+        bound.by_rows = bound.metric is not None and (
+            self.scoring is None or bound.needs is Needs.SQUARED_ERRORS
         )
-        self.ranks_rows, self.needs_varied_y = function in _RANKING, function in _NEED_VARIED_Y
+        return bound
+
+    def _compiled(self, target: Target) -> tuple[Any, Needs] | None:
+        name, options, sign, methods = self._function
+        kind, options = METRICS.get(name), IMPLIED_OPTIONS.get(name, {}) | options
+        method = next((each for each in methods if hasattr(self._estimator, each)), None)
+        if not (kind and sign == kind.sign and method in kind.methods):
+            return None
+        if issubclass(kind, ClassMetric) != self.classifies or not kind.suits(target, **options):
+            return None
+        needs = kind.needs
+        if self.ranks_rows and len(target.classes) > 2:  # a row's constant then changes its rank
+            needs = Needs.LOG_PROBABILITIES if method == "predict_proba" else Needs.DECISIONS
+            if needs is Needs.DECISIONS:
+                if kind is not AveragePrecision:
+                    return None
+                options |= {
+                    "by_probabilities": False,
+                    "centred": hasattr(self._estimator, "predict_proba"),
+                }
+        return partial(kind, **options), needs
+
+    def _by_predictions(self, target: Target) -> tuple[Any, Needs]:
+        methods = [name for name in METHODS if hasattr(self._estimator, name)]
+        scorer = get_scorer(self.scoring)
+        if scorer is None or not (used := methods_used(scorer, methods, target, self.classifies)):
+            return None, Needs.FITTED_ESTIMATOR
+        needs = Needs.LOG_PROBABILITIES
+        if used == {"predict"}:
+            needs = Needs.LABELS if self.classifies else Needs.RESIDUALS
+        elif "decision_function" in used and (
+            len(target.classes) > 2 or "predict_proba" not in methods
+        ):
+            needs = Needs.DECISIONS
+        options: Any = {"methods": methods, "classifies": self.classifies, "n_jobs": self._n_jobs}
+        return partial(FromPredictions, scorer=scorer, **options), needs
 
     def check(self, target: Target, validation: Validation, n_features: int) -> None:
-        if self.classifies and target.y.ndim == 1 and self._key in _OF_CLASS_ONE:
-            self._check_positive_class(target)
-        if (
-            self._key == "roc_auc"
-            and self.classifies
-            and target.y.ndim == 1
-            and len(target.classes) > 2
-        ):
-            raise ValueError(
-                f"scoring='roc_auc' is for two classes, and y has {len(target.classes)}. Use "
-                "scoring='roc_auc_ovr', or 'roc_auc_ovo'."
-            )
-        if self.regresses and (self.scoring is None or self._key == "r2"):
+        name, options, *_ = self._function
+        if self.classifies and target.y.ndim == 1:
+            if (
+                name in _OF_CLASS_ONE
+                and options.get("average", "binary") == "binary"
+                and "pos_label" not in options
+            ):
+                self._check_positive_class(target)
+            if name == "roc_auc_score" and "multi_class" not in options and len(target.classes) > 2:
+                raise ValueError(
+                    f"scoring='roc_auc' is for two classes, and y has {len(target.classes)}. Use "
+                    "scoring='roc_auc_ovr', or 'roc_auc_ovo'."
+                )
+        if self.regresses and (self.scoring is None or name == "r2_score"):
             _check_fold_sizes(validation)
 
     def _check_positive_class(self, target: Target) -> None:
-        labels, name = target.classes.tolist(), self._key
+        labels, name = target.classes.tolist(), self._function.name
         if len(labels) == 2 and 1 not in labels:
             rarer = labels[np.bincount(target.codes).argmin()]
             raise ValueError(
-                f"scoring={name!r} scores the class labelled 1, but the labels are {labels}. Say "
-                f"which one is positive: pass y == {rarer!r} as y, or use "
-                f"scoring=make_scorer({name}_score, pos_label={rarer!r}{_OF_CLASS_ONE[name]})."
+                f"scoring={name.removesuffix('_score')!r} scores the class labelled 1, but the "
+                f"labels are {labels}. Say which one is positive: pass y == {rarer!r} as y, "
+                "or use "
+                f"scoring=make_scorer({name}, pos_label={rarer!r}{_OF_CLASS_ONE[name]})."
             )
 
     def undefined(self) -> ValueError:
         return ValueError(
             f"The scorer (scoring={self.scoring!r}) gave NaN for every candidate. Check that it is "
-            "defined on every validation fold: roc_auc needs both classes in each, and r2 two rows."
+            "defined on every validation fold: roc_auc needs every class in each, r2 two rows, and "
+            "a deviance or a logarithmic error positive predictions."
         )
 
 
-def _own_metric(model: Any, classifies: bool) -> str:
-    """The name of what `model.score` computes, where that is known."""
+def _read_scorer(scorer: Any) -> _Function:
+    """A scorer has no public way to show what it computes."""
+    function = getattr(scorer, "_score_func", None)
+    modules = type(scorer).__module__, getattr(function, "__module__", None) or ""
+    if not all(module.startswith("sklearn.metrics") for module in modules):
+        return _Function()
+    methods = scorer._response_method
+    methods = (methods,) if isinstance(methods, str) else methods
+    return _Function(getattr(function, "__name__", ""), scorer._kwargs, scorer._sign, methods)
+
+
+def _own_function(model: Any, classifies: bool) -> _Function:
+    """What `model.score` computes, where that is known."""
     score = getattr(type(model), "score", None)
     if score and classifies and score.__module__.startswith(("sklearn.", "fastdimred.")):
-        return "accuracy" if getattr(model, "scoring", None) is None else ""  # as in a grid search
-    return {ClassifierMixin.score: "accuracy", RegressorMixin.score: "r2"}.get(score, "")
+        is_plain = getattr(model, "scoring", None) is None  # as it may not be in a grid search
+        return _Function("accuracy_score" if is_plain else "")
+    if score is PoissonRegressor.score and isinstance(model, PoissonRegressor | GammaRegressor):
+        return _Function("d2_tweedie_score", {"power": 1 + isinstance(model, GammaRegressor)})
+    names = {ClassifierMixin.score: "accuracy_score", RegressorMixin.score: "r2_score"}
+    return _Function(names.get(score, ""))
 
 
 def _check_fold_sizes(validation: Validation) -> None:

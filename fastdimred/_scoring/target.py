@@ -1,7 +1,7 @@
 """What is known about each row beside X: y, its weight, and its group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,15 +19,19 @@ class Target:
     weights: Floats | None = None
     groups: Array | None = None  # rows of one group stay on one side of a split
     routed: dict[str, dict[str, Any]] | None = None  # metadata for "fit" and "score"
+    offset: Floats | None = None  # added to a likelihood model's linear predictor
     origin: Indices | None = None  # if these are versions of rows: the user's row for each
     _source: "Target | None" = None
 
     def of_versions(self, origin: Indices) -> "Target":
-        parts = (
-            None if each is None else each[origin] for each in (self.y, self.weights, self.groups)
-        )
-        y, weights, groups = parts
-        return Target(y, weights, groups, self.routed, origin, self)
+        by_row = {
+            "y": self.y,
+            "weights": self.weights,
+            "groups": self.groups,
+            "offset": self.offset,
+        }
+        parts: Any = {name: each[origin] for name, each in by_row.items() if each is not None}
+        return replace(self, **parts, origin=origin, _source=self)
 
     @property
     def source(self) -> "Target":
@@ -68,6 +72,9 @@ class Target:
 
     def weights_of(self, rows: Indices) -> Floats:
         return np.ones(len(rows)) if self.weights is None else self.weights[rows]
+
+    def offset_of(self, rows: Indices) -> Floats:
+        return np.zeros(len(rows)) if self.offset is None else self.offset[rows]
 
     def class_weights(self, splits: Sequence[Split]) -> Floats:
         """(splits, classes): the weight of each class among the training rows."""

@@ -12,7 +12,14 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.base import clone, is_classifier
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.linear_model import (
+    GammaRegressor,
+    LinearRegression,
+    LogisticRegression,
+    PoissonRegressor,
+    Ridge,
+    RidgeClassifier,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -20,6 +27,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from fastdimred import LinearDiscriminantAnalysis, SequentialFeatureSelector
+from fastdimred._engines.final.cox import CoxRegression
 from fastdimred._engines.protocol import NO_MOVE, Moves
 from fastdimred._engines.translation import TRANSLATIONS
 
@@ -54,6 +62,8 @@ MODELS = {
         "weighted neighbors", "neighbors", KNeighborsRegressor(weights="distance", **TREE), False
     ),
     **cases("logistic", "logistic", LogisticRegression(C=20), oracle=naive.Logistic(C=20)),
+    **cases("poisson", "poisson", PoissonRegressor(alpha=0.1), oracle=naive.LogLinear(1, 0.1)),
+    **cases("gamma", "gamma", GammaRegressor(alpha=0.1), oracle=naive.LogLinear(2, 0.1)),
     "ridge through 0": Case("least_squares", Ridge(fit_intercept=False, solver="svd")),
     "lsqr lda": Case("discriminant", TheirLDA("lsqr"), weighted=False, oracle=TheirLDA()),
     "tree": Case("refit", DecisionTreeRegressor(max_depth=2, random_state=0)),
@@ -131,6 +141,8 @@ def check_contract(name, splits, scale, weighted, seed):
         scoring = rng.choice(REGRESSION)
         X, y = naive.regression_data(N, D, 3, seed, targets=rng.choice([None, 2]))
         y = y * np.ravel(units)[0]
+        if case.engine in ("poisson", "gamma"):
+            y = np.exp(y.reshape(N, -1)[:, 0] / y.std() / 2)
     offset *= "through 0" not in name and "tree" not in name
     X = X * units + offset
     weights = 0.5 + rng.random(N) if weighted and case.weighted else None
@@ -168,7 +180,8 @@ def check_contract(name, splits, scale, weighted, seed):
 
 
 def test_every_compiled_estimator_is_under_contract():
-    assert set(TRANSLATIONS) <= {type(case.estimator) for case in MODELS.values()}
+    # Cox regression is held to R's answers instead.
+    assert set(TRANSLATIONS) - {CoxRegression} <= {type(case.estimator) for case in MODELS.values()}
 
 
 @pytest.mark.parametrize("splits", SPLITS)

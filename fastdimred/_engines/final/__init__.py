@@ -1,1 +1,1 @@
-"""The models that `SubsetRegressor` and `SubsetClassifier` fit to the selected columns."""
+"""The models that the subset estimators fit to the selected columns."""

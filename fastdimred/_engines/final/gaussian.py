@@ -28,8 +28,6 @@ from fastdimred._types import Indices
 
 
 class Gaussian(FinalModel):
-    is_least_squares = True
-
     def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> Validated:
         X, target, *_ = problem
         used, y = np.unique(np.concatenate(subsets)), target.columns

@@ -8,6 +8,7 @@ import numpy as np
 
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.summaries.moments import inverse_root
+from fastdimred._engines.likelihood.families import Family
 from fastdimred._engines.protocol import Problem
 from fastdimred._scoring.losses import LinearRule
 from fastdimred._scoring.nesting import Nesting
@@ -39,7 +40,11 @@ class Estimates(NamedTuple):
 class FinalModel(ABC):
     """Its loss, summed over the rows, is penalised by alpha · Σⱼ varⱼ βⱼ², as after a scaler."""
 
-    is_least_squares = False  # as the guide is, whose choice of size then needs no second look
+    family: Family | None = None  # None for least squares, which the guide is too
+
+    def penalty_unit(self, problem: Problem) -> float:
+        """What PENALTIES are multiplied by, to give alpha for the problem's only split."""
+        return float(problem.target.weights_of(problem.validation.splits[0].train).sum())
 
     @abstractmethod
     def validate(self, problem: Problem, nesting: Nesting, subsets: Sequence[Indices]) -> Validated:

@@ -21,12 +21,12 @@ class Spreads(NamedTuple):
     n_rows: int
     plain_means: Floats  # without weights, to know the same rows again
     deviations: Floats
-    target_deviations: Floats  # 1 for classes
+    target_deviations: Floats  # 1 for a model with a link function
 
     @classmethod
-    def of(cls, X: Matrix, target: Target, rows: Indices, classifies: bool) -> "Spreads":
+    def of(cls, X: Matrix, target: Target, rows: Indices, has_link: bool) -> "Spreads":
         y = np.ones(1)
-        if not classifies:
+        if not has_link:
             values, weights = target.columns[:, rows], target.weights_of(rows)
             values = values - np.average(values, 1, weights, keepdims=True)
             y = np.sqrt(np.average(values**2, 1, weights))
@@ -45,7 +45,7 @@ class Spreads(NamedTuple):
         return bool((gaps <= KEY_GRID * self.deviations).all())
 
     def standardised(self, slopes: Floats) -> Floats:
-        """The change for one standard deviation of x, in those of y or in log odds."""
+        """The change for one standard deviation of x, in those of y or on the scale of the link."""
         y = self.target_deviations[:, None]
         return slopes * self.deviations / np.where(y > 0, y, 1)
 

@@ -18,8 +18,8 @@ from fastdimred._data.matrix import Matrix
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.summaries.moments import inverse_root, moments
 from fastdimred._engines.guide.kernels import Runs, Splits
-from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, share
+from fastdimred._kernels.numbers import dot
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats, Indices, Mask
 

@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fastdimred._kernels.blas import add_product, dot
+from fastdimred._kernels.blas import add_product
 from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, serial, share
+from fastdimred._kernels.numbers import dot
 from fastdimred._scoring.losses import HeldOutRows, add_losses
 from fastdimred._tolerances import SCORE_TIE
 from fastdimred._types import Floats, Indices

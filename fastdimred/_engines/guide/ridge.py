@@ -13,6 +13,7 @@ import numpy as np
 from fastdimred._data.rows import encode
 from fastdimred._engines.guide.groups import extra_freedom, price
 from fastdimred._engines.guide.lockstep import Lockstep, suits_lockstep
+from fastdimred._engines.likelihood.families import Family
 from fastdimred._engines.linear.least_squares import ErrorEngine
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
@@ -42,6 +43,7 @@ STRENGTHS = WEAK_RIDGE, 0.01, 0.1, 0.3, 1.0, 3.0, 10.0
 class LinearGuide(Guide):
     classifies: bool
     strengths: tuple[float, ...] = STRENGTHS
+    family: Family | None = None  # whose working response stands for y
     provides = frozenset({Needs.TRAINING_RSS})
 
     @classmethod
@@ -54,6 +56,9 @@ class LinearGuide(Guide):
         return replace(self, strengths=(self.strengths[strength],))
 
     def _targets(self, target: Target) -> Floats:
+        if self.family is not None:
+            response = self.family.working_response(target.source)
+            return response if target.origin is None else response.take(target.origin, axis=1)
         if not self.classifies:
             return target.columns
         if target.y.ndim == 1:

@@ -1,267 +1,372 @@
-"""Newton's method for logistic regression, from a warm start, for many subsets at once.
+"""Newton's method over any loss, from a warm start, for many moves at once.
 
-There are L logits: one for two classes, where the other class's is zero, and otherwise one for each
-class. The objective is Σ weight · (−log p of the true class) + Σ penalty · coefficient² / 2.
+The objective is the loss plus Σ penalty · coefficient² / 2. With L predictors for a row, column q
+has the coefficients q·L to q·L + L − 1. The code runs on `numbers`: on one move at a time, with the
+rows in the vector registers, or on a bundle of moves, with one in each lane. A lane's result does
+not depend on the other lanes.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from fastdimred._kernels.blas import dot
-from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, serial, share
-from fastdimred._tolerances import LEAST_LOGIT, NEGLIGIBLE, NEWTON_TOLERANCE
+from fastdimred._engines.likelihood.losses import derive, push, value
+from fastdimred._kernels.jit import (
+    Kernel,
+    Thread,
+    allocating_helper,
+    helper,
+    inlined,
+    reduction,
+    serial,
+    share,
+)
+from fastdimred._kernels.lanes import count_less, greatest, least, where_less
+from fastdimred._kernels.numbers import Number, absolute, dot, get, put, sqrt
+from fastdimred._tolerances import NEGLIGIBLE
 from fastdimred._types import Floats, Indices
 
 MAX_STEPS = 100  # separable data have no optimum; each step then gains a constant factor
-# A Hessian serves further steps while each cuts the remaining fall to this share.
-REUSE = 0.02
+REUSE = 0.02  # a Hessian serves further steps while each cuts the remaining fall to this share
 
 
 class Fit(NamedTuple):
-    """One split, and the current subset's fit on it. Any intercept is column 0."""
+    """The current subset's fit on one split. Any intercept is column 0."""
 
-    train: Floats  # (columns, rows): the subset's columns, then those that moves would add
-    held_out: Floats
+    train: Floats  # (columns, n)
+    offset: Floats  # (n,), added to each predictor
     penalty: Floats  # (columns,)
-    weights: Floats  # (rows,)
-    codes: Indices
-    coefficients: Floats  # (subset's columns, L)
-    logits: Floats  # (L, rows)
-    probabilities: Floats
-    hessian: Floats  # (subset's columns · L,) * 2
+    coefficients: Floats  # (columns · L,)
+    eta: Floats  # (L · n,); `prepare` makes this and the rest
+    residuals: Floats
+    state: Floats
+    hessian: Floats  # (columns · L)², flat; only its lower triangle counts
 
 
-@helper
-def _exp_of_negative(x: float) -> float:
-    """exp(x) for x ≤ 0, to 1e-13, in plain arithmetic: a call to libm would not vectorise."""
-    r = max(x, -64.0) / 256
-    value = 1 + r / 11
-    for k in (10.0, 9.0, 8.0, 7.0, 6.0, 5.0, 4.0, 3.0, 2.0):
-        value = 1 + r * (1 / k) * value
-    value *= r  # exp(r) − 1, which keeps its digits while it is doubled
-    for _ in range(4):
-        value *= value + 2
-    value += 1
-    for _ in range(4):
-        value *= value
-    return value
+class Candidates(NamedTuple):
+    """m moves, and where to put their results. A result that is not wanted has no rows."""
+
+    values: Floats  # (columns that may join, all rows)
+    penalty: Floats
+    train: Indices  # rows of `values`
+    validation: Indices
+    held_out: Floats  # the fit's own columns on those rows
+    leaving: Indices  # (m, any): columns of the fit
+    joining: Indices  # (m, w): of `values`
+    goals: Floats  # (m,): a move is solved when a step would gain less
+    coefficients: Floats  # (m, (columns + w) · L); 0 for those that leave
+    held_out_eta: Floats  # (m, L · validation rows), without the offset
+    losses: Floats  # (m, 1), on the training rows
 
 
-@allocating_helper
-def softmax(logits: Floats, out: Floats) -> None:
-    """Overwrite `out` (L, rows) with the probabilities."""
-    n_logits, n = logits.shape
-    if n_logits == 1:
-        for i in range(n):
-            small = _exp_of_negative(-abs(logits[0, i]))
-            out[0, i] = (1.0 if logits[0, i] > 0 else small) / (1 + small)
-        return
-    top, total = logits[0].copy(), np.zeros(n)
-    for c in range(1, n_logits):
-        for i in range(n):
-            top[i] = max(top[i], logits[c, i])
-    for c in range(n_logits):
-        for i in range(n):
-            out[c, i] = _exp_of_negative(logits[c, i] - top[i])
-            total[i] += out[c, i]
-    for c in range(n_logits):
-        for i in range(n):
-            out[c, i] /= total[i]
+class Work(NamedTuple):
+    """Of the moves that are being solved. Each is an array of numbers."""
 
-
-@helper
-def gradient_in_logits(fit: Fit, probabilities: Floats, out: Floats) -> None:
-    """Overwrite `out` (L, rows) with weight · (p − indicator), the gradient in the logits."""
-    for c in range(len(out)):
-        label = c if len(out) > 1 else 1
-        for i in range(out.shape[1]):
-            out[c, i] = fit.weights[i] * (probabilities[c, i] - (fit.codes[i] == label))
+    own: Floats  # the w columns that join, end to end
+    active: Floats  # 1 for each coefficient, or 0 if it has left
+    penalty: Floats
+    coefficients: Floats
+    trial: Floats
+    gradient: Floats
+    step: Floats
+    eta: Floats
+    residuals: Floats
+    vector: Floats
+    pushed: Floats
+    state: Floats
+    hessian: Floats
+    factor: Floats
 
 
 @allocating_helper
-def _hessian(fit: Fit, columns: Indices, known: int, probabilities: Floats, out: Floats) -> None:
-    """Overwrite the lower triangle of `out` from the rows of column `known` on."""
-    n_logits, n = probabilities.shape
-    curvature, scaled = np.empty(n), np.empty(n)
-    for c in range(n_logits):
-        for other in range(c + 1):
+def new_work(fit: Fit, width: int, n_rows: int, square: bool, lanes: Any) -> Work:
+    """For w columns of up to so many rows. `lanes` is () or (WIDTH,)."""
+    count = len(fit.eta) // len(fit.offset)
+    size = len(fit.coefficients) + width * count
+    small, long = np.zeros((6, size, *lanes)), np.zeros((4, count * n_rows, *lanes))
+    own, state = np.zeros((width * n_rows, *lanes)), np.zeros((len(fit.state), *lanes))
+    matrices = np.zeros((2, size * size * square, *lanes))
+    return Work(
+        own, small[0], small[1], small[2], small[3], small[4], small[5], long[0], long[1], long[2],
+        long[3], state, matrices[0], matrices[1],
+    )  # fmt: skip
+
+
+@inlined
+def copy(source: Floats, out: Floats, count: int) -> None:
+    for i in range(count):
+        put(out, i, get(source, i))
+
+
+@helper
+def predict(
+    shared: Floats, own: Floats, offset: Floats, coefficients: Floats, count: int, out: Floats
+) -> None:
+    """Overwrite `out` with the `count` predictors of each row, for shared and own columns."""
+    k, n = shared.shape
+    for c in range(count):
+        line = out[c * n :]
+        for i in range(n):
+            put(line, i, get(offset, i) if len(offset) else 0.0)
+        for q in range(0, k, 3):  # three at a time, since storing costs most
+            x, y, z = shared[q], shared[min(q + 1, k - 1)], shared[min(q + 2, k - 1)]
+            a = get(coefficients, q * count + c)
+            b = get(coefficients, min(q + 1, k - 1) * count + c) * (1.0 if q + 1 < k else 0.0)
+            d = get(coefficients, min(q + 2, k - 1) * count + c) * (1.0 if q + 2 < k else 0.0)
             for i in range(n):
-                share = (c == other) - probabilities[other, i]
-                curvature[i] = fit.weights[i] * probabilities[c, i] * share
-            for q in range(known, len(columns)):
-                line = fit.train[columns[q]]
-                for i in range(n):
-                    scaled[i] = curvature[i] * line[i]
-                for r in range(q + 1):
-                    entry = dot(scaled, fit.train[columns[r]])
-                    if q == r and c == other:
-                        entry += fit.penalty[columns[q]]
-                    out[q * n_logits + c, r * n_logits + other] = entry
-                    out[q * n_logits + other, r * n_logits + c] = entry
+                put(line, i, get(line, i) + a * get(x, i) + b * get(y, i) + d * get(z, i))
+        for q in range(k, len(coefficients) // count):
+            a, column = get(coefficients, q * count + c), own[(q - k) * n :]
+            for i in range(n):
+                put(line, i, get(line, i) + a * get(column, i))
+
+
+@reduction
+def _three_dots(x: Floats, y: Floats, z: Floats, vector: Floats) -> tuple[Number, Number, Number]:
+    a = b = c = get(vector, 0) * 0.0
+    for i in range(len(x)):
+        each = get(vector, i)
+        a, b, c = a + get(x, i) * each, b + get(y, i) * each, c + get(z, i) * each
+    return a, b, c
 
 
 @helper
-def _factorise(matrix: Floats) -> None:
-    """Cholesky in place, storing 1 / pivot. A flat direction gets 0, and so never moves."""
-    for i in range(len(matrix)):
+def pull_back(fit: Fit, own: Floats, by_row: Floats, columns: int, out: Floats) -> None:
+    """Overwrite `out` with the products of the first so many columns with each predictor's part."""
+    (k, n), count = fit.train.shape, len(fit.eta) // len(fit.offset)
+    last = min(k, columns) - 1
+    for c in range(count):
+        line = by_row[c * n :]
+        for q in range(0, last + 1, 3):
+            second, third = min(q + 1, last), min(q + 2, last)
+            x, y, z = _three_dots(fit.train[q], fit.train[second], fit.train[third], line)
+            put(out, q * count + c, x)
+            put(out, second * count + c, y)
+            put(out, third * count + c, z)
+        for q in range(k, columns):
+            put(out, q * count + c, dot(own[(q - k) * n : (q - k + 1) * n], line))
+
+
+@helper
+def find_gradient(fit: Fit, work: Work, coefficients: Floats) -> None:
+    size = len(coefficients)
+    pull_back(fit, work.own, work.residuals, size * len(fit.offset) // len(fit.eta), work.gradient)
+    for i in range(size):
+        entry = get(work.gradient, i) + get(work.penalty, i) * get(coefficients, i)
+        put(work.gradient, i, entry * get(work.active, i))
+
+
+@helper
+def _find_hessian(loss: Any, fit: Fit, work: Work, first: int) -> None:
+    """Overwrite its lower triangle from row `first` on, but for the penalty."""
+    (k, n), size, count = fit.train.shape, len(work.step), len(fit.eta) // len(fit.offset)
+    for row in range(first, size):
+        q, c = divmod(row, count)
+        for i in range(count * n if count > 1 else 0):
+            put(work.vector, i, 0.0)
+        if q < k:
+            copy(fit.train[q], work.vector[c * n :], n)
+        else:
+            copy(work.own[(q - k) * n :], work.vector[c * n :], n)
+        push(loss, work.state, work.vector, work.pushed)
+        pull_back(fit, work.own, work.pushed, q + 1, work.hessian[row * size :])
+
+
+@helper
+def _factorise(work: Work, wanted: Number) -> None:
+    """Cholesky, in the `wanted` lanes, storing 1 / pivot. A flat direction gets 0, and stays."""
+    size, factor = len(work.step), work.factor
+    for i in range(size):
+        row = factor[i * size :]
         for j in range(i + 1):
-            rest = matrix[i, j] - dot(matrix[i, :j], matrix[j, :j])
+            entry = get(work.hessian, i * size + j) + get(work.penalty, i) * (
+                1.0 if i == j else 0.0
+            )
+            rest = entry - dot(row[:j], factor[j * size :])
             if j < i:
-                matrix[i, j] = rest * matrix[j, j]
+                new = rest * get(factor, j * size + j)
             else:
-                matrix[i, i] = 1 / np.sqrt(rest) if rest > NEGLIGIBLE * matrix[i, i] > 0 else 0.0
+                new = where_less(
+                    NEGLIGIBLE * absolute(entry), rest, get(work.active, i) / sqrt(rest), 0.0
+                )
+            put(row, j, where_less(0.0, wanted, new, get(row, j)))
 
 
 @helper
-def _solve(factor: Floats, vector: Floats) -> float:
-    """Overwrite `vector` g with H⁻¹g, and return gᵀH⁻¹g."""
-    for i in range(len(vector)):
-        vector[i] = (vector[i] - dot(factor[i, :i], vector[:i])) * factor[i, i]
-    decrement = dot(vector, vector)
-    for i in range(len(vector) - 1, -1, -1):
-        vector[i] *= factor[i, i]
+def _solve(work: Work) -> Number:
+    """Overwrite the step with H⁻¹g, and return the decrement gᵀH⁻¹g."""
+    size, factor, step = len(work.step), work.factor, work.step
+    for i in range(size):
+        rest = get(work.gradient, i) - dot(step[:i], factor[i * size :])
+        put(step, i, rest * get(factor, i * size + i))
+    decrement = dot(step, step)
+    for i in range(size - 1, -1, -1):
+        put(step, i, get(step, i) * get(factor, i * size + i))
         for j in range(i):
-            vector[j] -= factor[i, j] * vector[i]
+            put(step, j, get(step, j) - get(factor, i * size + j) * get(step, i))
     return decrement
 
 
 @helper
-def predict(values: Floats, columns: Indices, coefficients: Floats, out: Floats) -> None:
-    """Overwrite `out` (L, rows) with the logits."""
-    for c in range(len(out)):
-        line = out[c]
-        for i in range(len(line)):
-            line[i] = 0.0
-        for q in range(len(columns)):
-            coefficient, column = coefficients[q * len(out) + c], values[columns[q]]
-            for i in range(len(line)):
-                line[i] += coefficient * column[i]
-
-
-@allocating_helper
-def _newton(fit: Fit, columns: Indices, coefficients: Floats, known: int, goal: float) -> None:
-    """Improve `coefficients` (columns · L) in place, to the optimum.
-
-    If `known` is positive, the start is the current fit, whose Hessian only needs a border.
-    """
-    n_logits, n = fit.logits.shape
-    size = len(coefficients)
-    logits, probabilities = fit.logits.copy(), fit.probabilities.copy()
-    errors, change = np.empty((n_logits, n)), np.empty((n_logits, n))
-    hessian, step = np.empty((size, size)), np.empty(size)
-    if known:
-        for i in range(known * n_logits):
-            for j in range(i + 1):
-                hessian[i, j] = fit.hessian[i, j]
-    else:
-        predict(fit.train, columns, coefficients, logits)
-        softmax(logits, probabilities)
-    gradient_in_logits(fit, probabilities, errors)
-    previous = np.inf
-    for number in range(MAX_STEPS):
-        for attempt in range(2):
-            if attempt or not number:
-                _hessian(fit, columns, 0 if number else known, probabilities, hessian)
-                _factorise(hessian)
-            for i in range(size):
-                column = columns[i // n_logits]
-                step[i] = dot(fit.train[column], errors[i % n_logits])
-                step[i] += fit.penalty[column] * coefficients[i]
-            decrement = _solve(hessian, step)
-            if decrement < REUSE * previous:
-                break
-        previous, length = decrement, 1.0
-        if decrement > goal:
-            predict(fit.train, columns, step, change)
-            length = line_search(
-                fit, columns, coefficients, step, decrement, change, logits, probabilities, errors
-            )
-        for i in range(size):
-            coefficients[i] -= length * step[i]
-        if not decrement > goal:
-            break
-
-
-@allocating_helper
 def line_search(
-    fit: Fit,
-    columns: Indices,
-    coefficients: Floats,
-    step: Floats,
-    decrement: float,
-    change: Floats,
-    logits: Floats,
-    probabilities: Floats,
-    errors: Floats,
-) -> float:
-    """Halve the step until the objective no longer climbs steeply at its end.
-
-    Moves `logits` by −length · `change`, with their probabilities and errors; returns the length.
-    """
-    n_logits, length, taken = len(logits), 1.0, 0.0
+    loss: Any, fit: Fit, work: Work, decrement: Number, length: Number, unsure: Number
+) -> Number:
+    """Take so much of the step. In `unsure` lanes, halve it until the objective no longer climbs
+    steeply at its end. Brings η and the gradient up to date, and returns the length."""
+    size, count = len(work.step), len(fit.eta) // len(fit.offset)
     while True:
-        slope = 0.0
-        for c in range(n_logits):
-            for i in range(logits.shape[1]):
-                logits[c, i] -= (length - taken) * change[c, i]
-        softmax(logits, probabilities)
-        gradient_in_logits(fit, probabilities, errors)
-        for c in range(n_logits):
-            slope -= dot(errors[c], change[c])
-        for i in range(len(step)):
-            penalty = fit.penalty[columns[i // n_logits]]
-            slope -= penalty * (coefficients[i] - length * step[i]) * step[i]
+        for i in range(size):
+            put(work.trial, i, get(work.coefficients, i) - length * get(work.step, i))
+        predict(fit.train, work.own, fit.offset, work.trial, count, work.vector)
+        derive(loss, work.vector, work.residuals, work.state)
+        find_gradient(fit, work, work.trial)
+        slope = 0.0 - dot(work.gradient, work.step)
         # Far from the start the slope levels off, and says little: there it must not climb at all.
-        far = slope > 0 and length * np.abs(change).max() > 2
-        if (slope < decrement / 4 and not far) or length < NEGLIGIBLE:
+        far = _count_far(work.vector, work.eta, len(fit.eta))
+        unsure = where_less(slope, where_less(0.0, far, 0.0, decrement / 4), 0.0, unsure)
+        unsure = where_less(length, NEGLIGIBLE, 0.0, unsure)
+        if not count_less(0.0, unsure):
+            copy(work.trial, work.coefficients, size)
             return length
-        taken, length = length, length / 2
+        length = length - unsure * length / 2
+
+
+@reduction
+def _count_far(new: Floats, old: Floats, count: int) -> Number:
+    """How many entries have changed by more than 2. Overwrites the old ones with the new."""
+    far = 0.0
+    for i in range(count):
+        gap = get(new, i) - get(old, i)
+        far = far + where_less(4.0, gap * gap, 1.0, 0.0)
+        put(old, i, get(new, i))
+    return far
+
+
+@helper
+def start(loss: Any, fit: Fit, work: Work) -> None:
+    """Overwrite η and its derivatives, from the work's coefficients."""
+    count = len(fit.eta) // len(fit.offset)
+    predict(fit.train, work.own, fit.offset, work.coefficients, count, work.eta)
+    derive(loss, work.eta, work.residuals, work.state)
+
+
+@helper
+def _newton(loss: Any, fit: Fit, work: Work, only_adds: bool, goal: Number) -> None:
+    """If the moves only add, they start at the current fit, whose Hessian needs just a border."""
+    size, known = len(work.step), len(fit.coefficients) * only_adds
+    if only_adds:
+        copy(fit.eta, work.eta, len(fit.eta))
+        copy(fit.residuals, work.residuals, len(fit.eta))
+        copy(fit.state, work.state, len(fit.state))
+        for i in range(known):
+            copy(fit.hessian[i * known :], work.hessian[i * size :], i + 1)
+    else:
+        start(loss, fit, work)
+    find_gradient(fit, work, work.coefficients)
+    live = stale = goal * 0.0 + 1.0
+    previous = rate = decrement = live * np.inf  # `rate` is 1 / previous, after a full step
+    for _ in range(MAX_STEPS):
+        for attempt in range(2):
+            if count_less(0.0, stale):
+                _find_hessian(loss, fit, work, known)
+                _factorise(work, stale)
+                known = 0
+            decrement = _solve(work)
+            stale = where_less(
+                greatest(REUSE * previous, goal), decrement, live * (1 - attempt), 0.0
+            )
+            if not count_less(0.0, stale):
+                break
+        # The last step is taken unchecked, once the one after it is expected to gain nothing.
+        expected = decrement * least(4.0 * decrement * rate, REUSE)
+        going = where_less(REUSE * goal, expected, live, 0.0)
+        if not count_less(0.0, going):
+            for i in range(size):
+                put(work.coefficients, i, get(work.coefficients, i) - live * get(work.step, i))
+            return
+        length = line_search(loss, fit, work, decrement, live, going)
+        previous, rate, live = decrement, where_less(length, 1.0, np.inf, 1.0 / decrement), going
 
 
 @allocating_helper
-def _refit(fit: Fit, move: Indices, size: float, out: Floats) -> Floats:
-    """The coefficients after a move of these columns; overwrites `out` with the held-out logits."""
-    n_selected, n_logits = fit.coefficients.shape
-    columns = np.empty(n_selected + len(move), np.intp)
-    coefficients, count = np.zeros(len(columns) * n_logits), 0
-    for column in range(n_selected):
-        if not (move == column).any():
-            for c in range(n_logits):
-                coefficients[count * n_logits + c] = fit.coefficients[column, c]
-            columns[count] = column
-            count += 1
-    known = count if count == n_selected else 0
-    for column in move:
-        if column >= n_selected:
-            columns[count] = column
-            count += 1
-    columns, coefficients = columns[:count], coefficients[: count * n_logits]
-    goal = NEWTON_TOLERANCE * fit.weights.sum() * max(size, LEAST_LOGIT) ** 2
-    _newton(fit, columns, coefficients, known, goal)
-    predict(fit.held_out, columns, coefficients, out)
-    return coefficients
+def _by_lane(numbers: Floats) -> Floats:
+    return numbers.reshape(len(numbers), numbers.strides[0] // 8)
+
+
+@helper
+def _gather(moves: Candidates, first: int, rows: Indices, own: Floats) -> None:
+    """Overwrite `own` (w · rows, lanes). Spare lanes repeat the last move."""
+    for lane in range(own.shape[1]):
+        for q, column in enumerate(moves.joining[min(first + lane, len(moves.joining) - 1)]):
+            line, out = moves.values[column], own[q * len(rows) :, lane]
+            for i in range(len(rows)):
+                out[np.uintp(i)] = line[np.uintp(rows[i])]
+
+
+@helper
+def _scatter(numbers: Floats, first: int, out: Floats) -> None:
+    for lane in range(min(numbers.shape[1], len(out) - first)):
+        for i in range(out.shape[1]):
+            out[first + lane, i] = numbers[i, lane]
+
+
+@helper
+def load(fit: Fit, work: Work) -> None:
+    """Overwrite the work's coefficients and penalties with the fit's, and zeros for the rest."""
+    count = len(fit.eta) // len(fit.offset)
+    for i in range(len(work.step)):
+        known = i < len(fit.coefficients)
+        put(work.coefficients, i, fit.coefficients[i] if known else 0.0)
+        put(work.penalty, i, fit.penalty[i // count] if known else 0.0)
+        put(work.active, i, 1.0)
 
 
 @Kernel
-def try_moves(
-    thread: Thread, fit: Fit, moves: Indices, sizes: Floats, coefficients: Floats, logits: Floats
-) -> None:
-    """Minimise the objective after each of `moves` (m, w), whose columns leave if they are in.
-
-    Overwrites `logits` (m, L, held-out rows), and the start of each row of `coefficients`.
-    `sizes` are about how large each move's logits will be, at most 1.
-    """
-    for move in share(thread, len(moves)):
-        found = _refit(fit, moves[move], sizes[move], logits[move])
-        for i in range(len(found)):
-            coefficients[move, i] = found[i]
+def try_moves(thread: Thread, loss: Any, fit: Fit, moves: Candidates, lanes: Any) -> None:
+    """Minimise the objective after each move. Overwrites the results in `moves`."""
+    (m, width), k, count = moves.joining.shape, len(fit.train), len(fit.eta) // len(fit.offset)
+    work = new_work(fit, width, max(len(moves.train), len(moves.validation)), True, lanes)
+    scalar = np.zeros((1, *lanes))
+    own, coefficients, one = _by_lane(work.own), _by_lane(work.coefficients), _by_lane(scalar)
+    active, penalty, vector = _by_lane(work.active), _by_lane(work.penalty), _by_lane(work.vector)
+    n_lanes = one.shape[1]
+    for bundle in share(thread, (m + n_lanes - 1) // n_lanes):
+        first = bundle * n_lanes
+        load(fit, work)
+        for lane in range(n_lanes):
+            move = min(first + lane, m - 1)
+            one[0, lane] = moves.goals[move]
+            for c in range(count):
+                for q in moves.leaving[move]:
+                    coefficients[q * count + c, lane] = active[q * count + c, lane] = 0.0
+                for q in range(width):
+                    penalty[(k + q) * count + c, lane] = moves.penalty[moves.joining[move, q]]
+        _gather(moves, first, moves.train, own)
+        _newton(loss, fit, work, moves.leaving.shape[1] == 0, get(scalar, 0))
+        _scatter(coefficients, first, moves.coefficients)
+        if len(moves.losses):
+            predict(fit.train, work.own, fit.offset, work.coefficients, count, work.eta)
+            put(scalar, 0, value(loss, work.eta, work.state))
+            _scatter(one, first, moves.losses)
+        if len(moves.held_out_eta):
+            _gather(moves, first, moves.validation, own)
+            predict(moves.held_out, work.own, fit.offset[:0], work.coefficients, count, work.vector)
+            _scatter(vector, first, moves.held_out_eta)
 
 
 @serial
-def prepare(fit: Fit) -> None:
-    """Overwrite the fit's logits, probabilities and Hessian, from its coefficients."""
-    columns = np.arange(len(fit.coefficients))
-    predict(fit.train, columns, fit.coefficients.ravel(), fit.logits)
-    softmax(fit.logits, fit.probabilities)
-    _hessian(fit, columns, 0, fit.probabilities, fit.hessian)
+def prepare(loss: Any, fit: Fit) -> None:
+    """Overwrite the fit's η, derivatives and Hessian, from its coefficients."""
+    work = new_work(fit, 0, len(fit.offset), True, ())
+    load(fit, work)
+    start(loss, fit, work)
+    _find_hessian(loss, fit, work, 0)
+    copy(work.eta, fit.eta, len(fit.eta))
+    copy(work.residuals, fit.residuals, len(fit.eta))
+    copy(work.state, fit.state, len(fit.state))
+    copy(work.hessian, fit.hessian, len(fit.hessian))
+
+
+@serial
+def total_loss(loss: Any, eta: Floats, state: Floats) -> float:
+    return value(loss, eta, state)

@@ -15,8 +15,8 @@ import numpy as np
 
 from fastdimred._data import memory
 from fastdimred._engines.protocol import SubsetRequest
-from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import Kernel, Thread, allocating_helper, helper, share, unsigned
+from fastdimred._kernels.numbers import dot
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._tolerances import BOUND_MARGIN, NO_VARIANCE, SCORE_TIE
 from fastdimred._types import Array, Floats, Indices

@@ -52,7 +52,7 @@ class PredictingSweepEngine(PredictingEngine):
         return self.factorisation.aliased()
 
     def values_per_move(self, width: int) -> int:
-        only_labels = self.metric.needs is Needs.LABELS and not self.by_leverage
+        only_labels = self.problem.criterion.needs is Needs.LABELS and not self.by_leverage
         predictions = len(self.held_out.rows) * (1 if only_labels else self.n_outputs)
         steps = len(self.problem.validation.splits) * width * (width + self.n_outputs + 1)
         read = 0 if self.factorisation.tableau.residuals.keeps_all else self.problem.X.shape[0]

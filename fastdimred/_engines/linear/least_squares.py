@@ -70,7 +70,7 @@ class LeastSquares(Model):
     @property
     def provides(self) -> frozenset[Needs]:
         if self.classify:
-            return frozenset({Needs.LABELS, Needs.CLASS_SCORES})
+            return frozenset({Needs.LABELS, Needs.CLASS_SCORES, Needs.DECISIONS})
         return REGRESSOR if self.alpha else REGRESSOR | {Needs.TRAINING_RSS}
 
     @property

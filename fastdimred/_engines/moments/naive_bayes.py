@@ -23,7 +23,7 @@ def _translate(estimator: Any, standardize: bool, problem: Problem) -> Model:
     if priors is not None:
         valid = len(priors) == len(problem.target.classes) and np.isclose(np.sum(priors), 1)
         t.require_compiled(valid, "these priors")
-    ranks = problem.criterion.needs is Needs.CLASS_SCORES
+    ranks = problem.criterion.needs is Needs.CLASS_SCORES and len(problem.target.classes) == 2
     return NaiveBayes(standardize, priors, float(estimator.var_smoothing), ranks)
 
 

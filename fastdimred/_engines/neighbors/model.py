@@ -98,7 +98,7 @@ class NeighborsEngine(ColumnEngine):
 
     def outputs(self, moves: Moves) -> Predictions:
         if not self.classifies:
-            return Predictions(self.metric.truth - self._votes(moves))
+            return Predictions(self.truth - self._votes(moves))
         with np.errstate(divide="ignore"):
             return Predictions(np.log(self._votes(moves)))
 

@@ -12,8 +12,8 @@ from sklearn.base import clone, is_classifier
 from fastdimred._data.rows import Split
 from fastdimred._engines.refit.arguments import at_rows, take_columns, take_rows
 from fastdimred._engines.refit.pooled import PooledClassifier, PooledRegressor
-from fastdimred._scoring.class_metrics import LOG_EPS
 from fastdimred._scoring.losses import margin_probabilities
+from fastdimred._scoring.metrics.probabilities import LOG_EPS
 from fastdimred._types import Array, Floats, Indices
 
 

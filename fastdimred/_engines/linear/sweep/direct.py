@@ -34,8 +34,8 @@ from fastdimred._engines.linear.sweep.kernels import (
     h_entry,
 )
 from fastdimred._engines.linear.sweep.packed_rows import RowProduct
-from fastdimred._kernels.blas import dot
 from fastdimred._kernels.jit import helper, inlined, serial
+from fastdimred._kernels.numbers import dot
 from fastdimred._kernels.simd import STRIP
 from fastdimred._types import Floats, Indices
 

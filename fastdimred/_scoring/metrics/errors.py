@@ -1,4 +1,4 @@
-"""The compiled regression metrics. Each scores m candidates at once, and gives (m, folds).
+"""Metrics of squared errors, which least squares can give without predicting any row.
 
 As in scikit-learn, each target is scored alone, and the targets count equally.
 """
@@ -7,17 +7,19 @@ import numpy as np
 
 from fastdimred._kernels.jit import Kernel, Thread, reduction, share
 from fastdimred._scoring.criterion import Needs
+from fastdimred._scoring.metrics.metric import Metric
 from fastdimred._scoring.validation import HeldOut
 from fastdimred._types import Floats, Indices
 
 
-class SquaredError:
+class SquaredError(Metric):
     """A fold's score is perfect − the mean over targets of scale · max(error, floor)."""
 
-    needs, perfect, two_classes_only = Needs.SQUARED_ERRORS, 0.0, False
+    needs, sign, perfect = Needs.SQUARED_ERRORS, -1, 0.0
 
     def __init__(self, held_out: HeldOut) -> None:
-        self.held_out, self.truth = held_out, held_out.target.columns[:, held_out.rows]
+        super().__init__(held_out)
+        self.truth = held_out.target.columns[:, held_out.rows]
         weights = held_out.fold_weights[:, None, None]
         self.floor = held_out.target.exact_fit_error[:, None] * weights  # (folds, targets, 1)
         self.scale = np.broadcast_to(1 / weights, self.floor.shape)
@@ -25,10 +27,8 @@ class SquaredError:
 
     def __call__(self, residuals: Floats, tie: Floats) -> Floats:
         """From `residuals` (m, targets, rows)."""
-        weights, bounds = self.held_out.weights, self.held_out.fold_bounds
         errors = np.empty((len(self.floor), *residuals.shape[1::-1]))
-        squared = self.needs is Needs.SQUARED_ERRORS
-        _errors(residuals, weights, bounds, squared, errors, work=residuals.size)
+        _errors(residuals, self.weights, self.bounds, errors, work=residuals.size)
         return self.from_errors(errors)
 
     def from_errors(self, errors: Floats) -> Floats:
@@ -56,15 +56,8 @@ class RootSquaredError(SquaredError):
         return np.sqrt(super().losses(errors))
 
 
-class AbsoluteError(SquaredError):
-    needs = Needs.RESIDUALS
-
-    def losses(self, errors: Floats) -> Floats:
-        return errors * self.scale
-
-
 class R2(SquaredError):
-    perfect = 1.0
+    sign, perfect = 1, 1.0
 
     def __init__(self, held_out: HeldOut) -> None:
         super().__init__(held_out)
@@ -85,21 +78,21 @@ class R2(SquaredError):
 
 
 @reduction
-def _weighted_error(residuals: Floats, weights: Floats, squared: bool) -> float:
+def _weighted_error(residuals: Floats, weights: Floats) -> float:
     total = 0.0
     for i in range(len(residuals)):
-        total += weights[i] * (residuals[i] * residuals[i] if squared else abs(residuals[i]))
+        total += weights[i] * residuals[i] * residuals[i]
     return total
 
 
 @Kernel
 def _errors(
-    thread: Thread, residuals: Floats, weights: Floats, bounds: Indices, squared: bool, out: Floats
+    thread: Thread, residuals: Floats, weights: Floats, bounds: Indices, out: Floats
 ) -> None:
-    """Overwrite `out` (folds, targets, m) with Σ w·e² or Σ w·|e|, for e (m, targets, rows)."""
+    """Overwrite `out` (folds, targets, m) with Σ w·e², for e (m, targets, rows)."""
     for move in share(thread, len(residuals)):
         for target in range(residuals.shape[1]):
             for fold in range(len(bounds) - 1):
                 start, stop = bounds[fold], bounds[fold + 1]
                 line = residuals[move, target, start:stop]
-                out[fold, target, move] = _weighted_error(line, weights[start:stop], squared)
+                out[fold, target, move] = _weighted_error(line, weights[start:stop])

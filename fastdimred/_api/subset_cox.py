@@ -1,0 +1,87 @@
+"""The public survival model that selects its own features."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fastdimred._api import targets
+from fastdimred._api.subset import SubsetModel
+from fastdimred._data.storage.kinds import host_array
+from fastdimred._engines.final.cox import CoxRegression, concordance
+from fastdimred._engines.final.likelihood import Penalised
+from fastdimred._engines.likelihood.families import Cox
+from fastdimred._scoring.target import Target
+from fastdimred._types import Floats
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class SubsetCox(SubsetModel):
+    """Cox's proportional hazards model on a few features, which it selects itself.
+
+    y is two columns, (time, event), or scikit-survival's structured array. An event is 1 or True,
+    and a censored row 0 or False. Tied times follow Efron. A ridge model of the deviance residuals
+    ranks the features, and validation chooses how many to keep.
+
+    A column of text or categories is one feature, and a missing number takes the training median.
+
+    Parameters
+    ----------
+    alpha : "auto" or float, default="auto"
+        The penalty is alpha / 2 times the sum of the squared standardised coefficients. "auto"
+        takes the one with the best held-out partial likelihood; with a criterion it is 0.
+    n_features_to_select : "auto", int, float or (int, int), default="auto"
+    direction : {"forward", "backward", "both"}, default="forward"
+    floating : bool, default=False
+    criterion : {"cv", "aic", "bic", "ebic"}, default="cv"
+        The last three search by the partial likelihood, as R's `step` does. BIC counts the events.
+    scoring : callable, optional
+        What chooses the size. It is given y as the columns (time, event).
+    cv : int, splitter or iterable, default=5
+        The folds that choose the size and the penalty.
+    feature_groups, include, exclude, start, n_jobs, progress, callback, max_memory
+        As in `SequentialFeatureSelector`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_coded,)
+        Log hazard ratios; zero where a feature is not selected.
+    intercept_ : float
+        Always 0.
+    coef_names_, levels_, fill_values_, alpha_, support_, ranking_, path_, subsets_, nested_scores_
+        As in `SubsetRegressor`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 20))
+    >>> failure, end = rng.exponential(np.exp(X[:, 3] - X[:, 7])), rng.exponential(3, 300)
+    >>> y = np.column_stack([np.minimum(failure, end), failure < end])
+    >>> SubsetCox().fit(X, y).get_support(indices=True)
+    array([3, 7])
+    """
+
+    _final = Penalised(Cox())
+
+    def _estimator(self) -> Any:
+        return CoxRegression()
+
+    def _estimator_with(self, alpha: float, weight: float) -> Any:
+        return CoxRegression(alpha)
+
+    def _read_target(self, y: Any, n_rows: int, weights: Floats | None) -> Target:
+        return Target(targets.read_survival(y, n_rows), weights)
+
+    def _set_coefficients(self, target: Target, coef: Floats, intercept: Floats) -> None:
+        self.coef_, self.intercept_ = coef[0], 0.0
+
+    def predict(self, X: Any) -> Any:
+        """The log hazard ratio, against a row of zeros and first levels. Higher is riskier."""
+        return self._linear(X, lambda decision, centre: decision.values(centre, ()))
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Harrell's concordance."""
+        risks = np.asarray(host_array(self.predict(X)))
+        weights = targets.read_weights(sample_weight, len(risks))
+        return concordance(targets.read_survival(y, len(risks)), risks, weights)

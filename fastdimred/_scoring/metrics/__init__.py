@@ -1,0 +1,1 @@
+"""The compiled metrics, in families: errors, confusion counts, ranks and probabilities."""

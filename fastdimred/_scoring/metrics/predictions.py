@@ -1,0 +1,137 @@
+"""Any other scorer that needs only predictions. It scores a stand-in that repeats the engine's."""
+
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastdimred._scoring.metrics.metric import Metric
+from fastdimred._scoring.target import Target
+from fastdimred._scoring.validation import HeldOut
+from fastdimred._types import Array, Floats
+
+METHODS = "predict", "predict_proba", "decision_function"
+TASK_MOVES = 16  # that one worker is sent at a time
+_CLASSIFIER = type("Classifier", (ClassifierMixin, BaseEstimator), {})()
+_REGRESSOR = type("Regressor", (RegressorMixin, BaseEstimator), {})()
+
+
+class _NeedsMore(Exception):
+    """The scorer has read the model, or X."""
+
+
+class _Sealed:
+    """It notes any attribute that it is asked for and lacks."""
+
+    def __init__(self, asked: set[str]) -> None:
+        self._asked = asked
+
+    def __getattr__(self, name: str) -> Any:
+        self._asked.add(name)
+        raise _NeedsMore(f"The scorer read {name!r} for some candidates, but not for others.")
+
+
+class _StandIn(_Sealed):
+    """`answers` has a function for each method that the real estimator has."""
+
+    def __init__(self, answers: dict[str, Callable[[], Array]], classes: Array | None) -> None:
+        super().__init__(set())
+        self._answers, self.classes_, self.rows = answers, classes, _Sealed(self._asked)
+
+    def __sklearn_tags__(self) -> Tags:
+        return get_tags(_REGRESSOR if self.classes_ is None else _CLASSIFIER)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in METHODS:
+            return super().__getattr__(name)
+        if name not in self._answers:
+            raise AttributeError(name)
+
+        def method(X: Any) -> Array:
+            self._asked.add(name)
+            return self._answers[name]() if X is self.rows else _Sealed.__getattr__(self, "X")
+
+        method.__name__ = name
+        return method
+
+
+def _stand_in(outputs: Array, tie: float, y: Array, classes: Any, methods: list[str]) -> _StandIn:
+    """From residuals or class scores (outputs, rows), or from labels (rows,)."""
+    if classes is None:
+        return _StandIn({"predict": lambda: y - outputs.T.reshape(y.shape)}, None)
+
+    def labels() -> Array:
+        order = np.arange(len(classes))[:, None] * tie
+        return classes[outputs if outputs.ndim == 1 else (outputs - order).argmax(axis=0)]
+
+    def decisions() -> Floats:
+        if "predict_proba" not in methods:  # these are the margins themselves
+            return outputs[1] if len(classes) == 2 else outputs.T
+        return outputs[1] - outputs[0] if len(classes) == 2 else (outputs - outputs.mean(axis=0)).T
+
+    answers = [labels, lambda: softmax(outputs.T, axis=1), decisions]
+    return _StandIn({k: a for k, a in zip(METHODS, answers, strict=True) if k in methods}, classes)
+
+
+def methods_used(scorer: Any, methods: list[str], target: Target, classifies: bool) -> set[str]:
+    """Those of the estimator that a scorer calls, on a trial; none if it fails or needs more."""
+    n_outputs = len(target.classes if classifies else target.columns)
+    outputs = np.cos(np.arange(n_outputs * len(target.y))).reshape(n_outputs, -1) * classifies
+    model = _stand_in(outputs, 0.0, target.y, target.classes if classifies else None, methods)
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            float(scorer(model, model.rows, target.y, **_weighted(target.weights)))
+        except Exception:
+            return set()
+    return model._asked if model._asked <= set(methods) else set()
+
+
+def _weighted(weights: Floats | None) -> dict[str, Floats]:
+    return {} if weights is None else {"sample_weight": weights}
+
+
+class FromPredictions(Metric):
+    def __init__(
+        self,
+        held_out: HeldOut,
+        scorer: Any,
+        methods: list[str],
+        classifies: bool,
+        n_jobs: int | None,
+    ) -> None:
+        super().__init__(held_out)
+        target, self._n_jobs = held_out.target, n_jobs
+        weights = [None if target.weights is None else self.weights[rows] for rows in self.folds]
+        folds = [
+            (at, target.y[held_out.rows[at]], w) for at, w in zip(self.folds, weights, strict=True)
+        ]
+        self._arguments = scorer, folds, target.classes if classifies else None, methods
+
+    def __call__(self, predicted: Array, tie: Floats) -> Floats:
+        parts = [slice(at, at + TASK_MOVES) for at in range(0, len(predicted), TASK_MOVES)]
+        found = Parallel(self._n_jobs if len(parts) > 1 else 1)(
+            delayed(_score)(predicted[at], tie[at], *self._arguments) for at in parts
+        )
+        self.error = next((error for _, error in found if error), self.error)
+        return np.concatenate([scores for scores, _ in found])
+
+
+def _score(
+    predicted: Array, ties: Floats, scorer: Any, folds: list[Any], classes: Any, methods: list[str]
+) -> tuple[Floats, Exception | None]:
+    scores, failure = np.full((len(predicted), len(folds)), np.nan), None
+    for outputs, tie, own in zip(predicted, ties, scores, strict=True):
+        try:
+            for fold, (rows, y, weights) in enumerate(folds):
+                model = _stand_in(outputs[..., rows], tie, y, classes, methods)
+                own[fold] = scorer(model, model.rows, y, **_weighted(weights))
+        except _NeedsMore:
+            raise
+        except Exception as error:  # as in scikit-learn, a candidate that fails only loses
+            failure = error
+    return scores, failure
