@@ -18,12 +18,15 @@ AVX2 = {
 
 def run_jobs(words):
     import extraction_peers
+    import model_peers
     import selection_peers
     import threadpoolctl
     import timing
 
     warnings.simplefilter("ignore")
-    for table, jobs in (selection_peers.TABLES | extraction_peers.TABLES).items():
+    for table, jobs in (
+        selection_peers.TABLES | model_peers.TABLES | extraction_peers.TABLES
+    ).items():
         print(json.dumps({"table": table}), flush=True)
         for name, job in jobs.items():
             if not words or any(word in name for word in words):

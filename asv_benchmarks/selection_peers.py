@@ -259,10 +259,6 @@ def neighbors():
         classifier("neighbours", model, *data.classification(n, 10, 5, 2), 2, 3)
 
 
-def logistic():
-    classifier("logistic", LogisticRegression(), *data.classification(2000, 500, 10, 2), 10, 1000)
-
-
 def other_estimator():
     for n_jobs in None, 2:
         model = DecisionTreeRegressor(max_depth=4, random_state=0)
@@ -354,7 +350,6 @@ TABLES = {
         "lda two": partial(lda, 2000, 500, 2, 2000),
         "lda ten": partial(lda, 5000, 1000, 10, 1000),
         "neighbors": neighbors,
-        "logistic": logistic,
     },
     "Start-up, growth and large data": {
         "start": start_up,

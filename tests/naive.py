@@ -8,6 +8,8 @@ import numpy as np
 from scipy.special import softmax
 from sklearn import metrics
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin, clone
+from sklearn.linear_model import Ridge
+from sklearn.utils.validation import has_fit_parameter
 
 
 def regression_data(n, d, k, seed=0, correlation=0.5, snr=3.0, targets=None):
@@ -200,7 +202,8 @@ def refitted(estimator, X, y, splits, scoring, weights=None, pooled=False):
     """
     scorer = metrics.check_scoring(estimator, scoring)
     steps = getattr(estimator, "named_steps", None)
-    names = [f"{name}__sample_weight" for name in steps] if steps else ["sample_weight"]
+    weighs = [name for name in steps or () if has_fit_parameter(steps[name], "sample_weight")]
+    names = [f"{name}__sample_weight" for name in weighs] if steps else ["sample_weight"]
 
     def weighing(rows, names=("sample_weight",)):
         return {} if weights is None else dict.fromkeys(names, weights[rows])
@@ -457,6 +460,10 @@ class CodeAndImpute(TransformerMixin, BaseEstimator):
         return np.array(columns or [np.zeros(len(X))], float).T
 
 
+class Refitted(Ridge):
+    """A subclass has no compiled engine."""
+
+
 class LogLinear(RegressorMixin, BaseEstimator):
     """PoissonRegressor (power 1) or GammaRegressor (2), by damped Newton steps in any units."""
 
@@ -498,3 +505,29 @@ def concordance(risks, times, events):
         (times[:, None] < times) | ((times[:, None] == times) & (events == 0))
     )
     return (first * (np.sign(risks[:, None] - risks) + 1) / 2).sum() / first.sum()
+
+
+class PartialLeastSquares(RegressorMixin, BaseEstimator):
+    """By deflating X and y, with each direction from an SVD; at most one component a column."""
+
+    def __init__(self, n_components, scale):
+        self.n_components, self.scale = n_components, scale
+
+    def fit(self, X, y):
+        self.shape_, Y = y.shape[1:], y.reshape(len(y), -1)
+        self.means_ = X.mean(axis=0), Y.mean(axis=0)
+        self.units_ = [each.std(axis=0) if self.scale else 1 for each in (X, Y)]
+        X, Y = ((v - m) / u for v, m, u in zip((X, Y), self.means_, self.units_, strict=True))
+        self.components_ = []
+        for _ in range(min(self.n_components, X.shape[1])):
+            weights = np.linalg.svd(X.T @ Y)[0][:, 0]
+            t = X @ weights
+            self.components_.append((weights, p := t @ X / (t @ t), q := t @ Y / (t @ t)))
+            X, Y = X - np.outer(t, p), Y - np.outer(t, q)
+        return self
+
+    def predict(self, X):
+        X, Y = (X - self.means_[0]) / self.units_[0], 0
+        for weights, p, q in self.components_:
+            X, Y = X - np.outer(X @ weights, p), Y + np.outer(X @ weights, q)
+        return (self.means_[1] + Y * self.units_[1]).reshape(len(X), *self.shape_)

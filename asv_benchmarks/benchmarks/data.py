@@ -54,6 +54,17 @@ def classification(n, d, k, classes, seed=0):
     return X, y
 
 
+def survival(n, d, k, seed=0):
+    """X, and (time, event) with about a third censored. The log hazard has a spread of about 1.5."""
+    rng = np.random.default_rng(seed)
+    X = correlated(n, d, rng)
+    eta = X[:, rng.choice(d, k, replace=False)] @ (
+        rng.choice([-1, 1], k) * rng.uniform(0.5, 1.5, k)
+    )
+    failure, end = rng.exponential(np.exp(-1.5 * eta / eta.std())), rng.exponential(3, n)
+    return X, np.c_[np.minimum(failure, end), failure < end]
+
+
 def factors(n, d, seed=0):
     """200 factors whose scales fall as rank^−0.7, plus noise."""
     rng = np.random.default_rng(seed)
@@ -87,7 +98,7 @@ def genotypes(path, n, d, k, seed=0):
 def table(name, target):
     """A raw table without its target, and the target."""
     X = pd.read_csv(_shared(f"tables/{name}.csv"), keep_default_na=False, na_values=[""])
-    return X, X.pop(target)
+    return X.drop(columns=target), X[target]
 
 
 def precoded(X):

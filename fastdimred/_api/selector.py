@@ -103,7 +103,9 @@ class Selector(Stored, Reducer):
             if sizes.automatic and self.tol is None:
                 rows = problem.validation.fewest_training_rows
                 problem.criterion.check_size_choice(rows, table.n_used)
-            model = choose_model(self._estimator(), problem, None if self._has_own_model else table)
+            nested = problem.criterion.validates and sizes.low < sizes.high and self.tol is None
+            given = None if self._has_own_model else table
+            model = choose_model(self._estimator(), problem, given, nested)
             search = self._search(space, sizes, problem, model)
             with (
                 inputs.explaining_errors(
@@ -191,10 +193,11 @@ class Selector(Stored, Reducer):
                 raise next(iter(table.refusals.values()))
             guide = None
         self._unchecked = np.flatnonzero(~table.used)
-        if model.reads_table and problem.X.readable and problem.X.faults().any():
+        if model.takes_gaps and problem.X.readable and problem.X.faults().any():
             self._unchecked = np.arange(len(table.used))
-        coder, fills_gaps = None, self._has_own_model or model.reads_table
-        if (table.codes or fills_gaps) and (guide or not model.reads_table):
+        coder, fills_gaps = None, self._has_own_model or model.takes_gaps
+        fills_gaps = fills_gaps and (self._has_own_model or guide is not None)
+        if fills_gaps or (table.codes and (guide or not model.reads_table)):
             coder = FoldCoder(problem.X, table, problem.target.weights, fills_gaps)
             problem, coder = problem._replace(X=coder.X), coder if coder.may_vary else None
         return Selection(search, space, problem, guide, by_score, progress, self.n_jobs, coder)

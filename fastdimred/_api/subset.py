@@ -135,7 +135,7 @@ class SubsetModel(SequentialSelector):
                 judge = make_pipeline(
                     StandardScaler(with_mean=problem.X.dense), self._estimator_with(alpha, weight)
                 )
-                selection.follow(tuned, choose_model(judge, selection.problem))
+                selection.follow(tuned, choose_model(judge, selection.problem, nested=True))
             else:
                 selection.follow_own_model(tuned)
         assert selection.answer is not None

@@ -28,6 +28,8 @@ class Predictions(NamedTuple):
 
 
 class PredictingEngine(Engine):
+    no_score = UNAVAILABLE  # of a move that is not `available`
+
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         self.held_out = HeldOut(problem.validation, problem.target)
@@ -62,12 +64,17 @@ class PredictingEngine(Engine):
         return Predictions(self.metric(values, self.class_tie(moves)), available)
 
     def fold_scores(self) -> Floats:
-        return self._by_fold(NO_MOVE).values[0]
+        return self._own_scores(*self._by_fold(NO_MOVE))
+
+    def _own_scores(self, scores: Floats, available: Mask | None) -> Floats:
+        """The current subset's, which lacks them only if it has no fit."""
+        return scores[0] if available is None or available[0] else np.full(scores.shape[1], np.nan)
 
     def scores_and_predictions(self) -> tuple[Floats, Floats]:
-        values, tie = self.outputs(NO_MOVE).values, self.class_tie(NO_MOVE)
+        (values, available), tie = self.outputs(NO_MOVE), self.class_tie(NO_MOVE)
         wants_labels = self.problem.criterion.needs is Needs.LABELS
-        scores = self.metric(greatest_class(values, tie) if wants_labels else values, tie)[0]
+        scores = self.metric(greatest_class(values, tie) if wants_labels else values, tie)
+        scores = self._own_scores(scores, available)
         if self.classifies:
             return scores, self.probabilities(values[0])
         return scores, self.truth - values[0]
@@ -79,7 +86,7 @@ class PredictingEngine(Engine):
         for batch in moves.batches(self.batch_size(moves.width)):
             scores, available = self._by_fold(batch)
             means = scores.sum(axis=1) / scores.shape[1]
-            yield means if available is None else np.where(available, means, UNAVAILABLE)
+            yield means if available is None else np.where(available, means, self.no_score)
 
     def failure(self) -> Exception:
         return self.metric.error or super().failure()

@@ -1,6 +1,8 @@
 """Which model runs a fit: a compiled one that honours every parameter, or else refitting."""
 
+from contextlib import suppress
 from importlib import import_module
+from itertools import takewhile
 from typing import Any
 
 from sklearn.base import is_classifier
@@ -11,7 +13,9 @@ from fastdimred._data.table.coding import Coded
 from fastdimred._engines import translation as t
 from fastdimred._engines.linear.least_squares import LeastSquares
 from fastdimred._engines.linear.separability import ClassScatter
+from fastdimred._engines.per_split import COLUMN_WISE, PerSplit
 from fastdimred._engines.protocol import Model, Problem
+from fastdimred._engines.refit.arguments import ignores_names
 from fastdimred._engines.refit.model import Refit
 from fastdimred._scoring.criterion import Needs
 
@@ -21,52 +25,87 @@ for _module in [
     "likelihood.models",
     "linear.lda",
     "linear.least_squares",
+    "linear.ridge_cv",
+    "moments.discriminant",
+    "moments.elastic_net",
     "moments.naive_bayes",
+    "moments.pls",
     "neighbors.model",
 ]:
     import_module(f"{__package__}.{_module}")
 
 
-def choose_model(estimator: Any, problem: Problem, table: Coded | None = None) -> Model:
-    """An estimator that is refitted is given the `table`'s own columns, if there is one."""
+def choose_model(
+    estimator: Any, problem: Problem, table: Coded | None = None, nested: bool = False
+) -> Model:
+    """An estimator that is refitted is given the `table`'s own columns, if there is one.
+
+    `nested` says that the search will be repeated inside outer folds.
+    """
     criterion = problem.criterion
     if criterion.needs is Needs.CLASS_SCATTER:
         return ClassScatter()
     if estimator is None:
         return LeastSquares()
+    steps, rest = _split_pipeline(estimator)
     try:
-        return _compiled(estimator, problem)
-    except t.NotCompiled as reason:
-        if criterion.validates:
-            return Refit(estimator, f"no compiled engine for {reason}", table)
-    raise ValueError(
-        f"criterion={criterion.name!r} is not defined for {estimator!r}. Every criterion of "
-        "regression is defined for plain LinearRegression, or no estimator; AIC and its kin also "
-        "for the unpenalised LogisticRegression(C=np.inf), PoissonRegressor(alpha=0) and "
-        "GammaRegressor(alpha=0). Otherwise use criterion='cv'."
-    )
+        return _compiled(steps, rest, problem, nested)
+    except t.NotCompiled as error:
+        reason = f"no compiled engine for {error}"
+    if not criterion.validates:
+        raise ValueError(
+            f"criterion={criterion.name!r} is not defined for {estimator!r}. Every criterion of "
+            "regression is defined for plain LinearRegression, or no estimator; AIC and its kin "
+            "also for the unpenalised LogisticRegression(C=np.inf), PoissonRegressor(alpha=0) and "
+            "GammaRegressor(alpha=0). Otherwise use criterion='cv'."
+        )
+    sees_numbers = table is not None and not (table.codes or table.refusals) and ignores_names(rest)
+    if steps and sees_numbers and not (problem.target.routed or callable(problem.scorer.scoring)):
+        with suppress(t.NotCompiled):
+            return _after(steps, Refit(rest, reason, None), problem, nested)
+    return Refit(estimator, reason, table)
 
 
-def _compiled(estimator: Any, problem: Problem) -> Model:
-    centres = scales = False
-    if type(estimator) is Pipeline:
+def _split_pipeline(estimator: Any) -> tuple[list[Any], Any]:
+    """The column-wise steps that it starts with, and the rest."""
+    if type(estimator) is not Pipeline:
+        return [], estimator
+    try:
         t.check_parameters(estimator, _PIPELINE)
-        *before, estimator = (step for _, step in estimator.steps)
-        t.require_compiled([type(s) for s in before] in ([], [StandardScaler]), "this pipeline")
-        for scaler in before:
-            t.check_parameters(scaler, dict.fromkeys(["copy", "with_mean", "with_std"], t.is_flag))
-            centres, scales = scaler.with_mean, scaler.with_std
-    t.require_compiled(type(estimator) in t.TRANSLATIONS, type(estimator).__name__)
-    parameters, translate = t.TRANSLATIONS[type(estimator)]
-    t.check_parameters(estimator, parameters)
-    target, criterion = problem.target, problem.criterion
-    t.require_compiled(target.routed is None, "routed metadata, other than one set of weights")
-    t.require_compiled(target.y.ndim == 1 or not is_classifier(estimator), "several label columns")
-    shifts_matter = not getattr(estimator, "fit_intercept", True)
-    t.require_compiled(not (centres and shifts_matter), "centring with no intercept")
-    model = translate(estimator, bool(scales), problem)
-    t.require_compiled(criterion.needs in model.provides, "this scorer")
+    except t.NotCompiled:
+        return [], estimator
+    *before, last = estimator.steps
+    before = [(name, step) for name, step in before if step not in (None, "passthrough")]
+    steps = list(takewhile(lambda step: type(step) in COLUMN_WISE, (step for _, step in before)))
+    return steps, Pipeline([*before[len(steps) :], last]) if len(steps) < len(before) else last[1]
+
+
+def _after(steps: list[Any], model: Model, problem: Problem, nested: bool) -> Model:
+    if steps:
+        has_gaps = problem.X.readable and problem.X.faults()[0].any()
+        model = PerSplit(model, steps, problem.X if has_gaps else None)
+    suits = not isinstance(model, PerSplit) or model.suits(problem, nested)
+    t.require_compiled(suits, "these steps on this X, or not within max_memory")
     return model
+
+
+def _compiled(steps: list[Any], estimator: Any, problem: Problem, nested: bool) -> Model:
+    kind = type(estimator)
+    t.require_compiled(
+        kind in t.TRANSLATIONS, "this pipeline" if kind is Pipeline else kind.__name__
+    )
+    parameters, translate = t.TRANSLATIONS[kind]
+    t.check_parameters(estimator, parameters)
+    target, scales = problem.target, False
+    t.require_compiled(target.routed is None, "fit parameters, other than one set of weights")
+    t.require_compiled(target.y.ndim == 1 or not is_classifier(estimator), "several label columns")
+    if steps and type(scaler := steps[-1]) is StandardScaler:  # the engines scale without a copy
+        t.check_parameters(scaler, dict.fromkeys(["copy", "with_mean", "with_std"], t.is_flag))
+        if getattr(estimator, "fit_intercept", True) or not scaler.with_mean:
+            steps, scales = steps[:-1], bool(scaler.with_std)
+    model = translate(estimator, scales, problem)
+    t.require_compiled(problem.criterion.needs in model.provides, "this scorer")
+    return _after(steps, model, problem, nested)
 
 
 def _are_steps(value: Any) -> bool:

@@ -52,7 +52,9 @@ def _place(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     if kind.ndim == 1:
         return cgutils.get_item_pointer(context, builder, kind, array, [at])
     assert kind.layout == "C"
-    return builder.gep(builder.bitcast(array.data, context.get_value_type(BUNDLE).as_pointer()), [at])
+    return builder.gep(
+        builder.bitcast(array.data, context.get_value_type(BUNDLE).as_pointer()), [at]
+    )
 
 
 def _element(kind: Any) -> Any:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from sklearn.base import ClassifierMixin, RegressorMixin, is_classifier, is_regressor
+from sklearn.dummy import DummyRegressor
 from sklearn.linear_model import GammaRegressor, PoissonRegressor
 from sklearn.metrics import get_scorer
 from sklearn.pipeline import Pipeline
@@ -142,6 +143,10 @@ class Scorer(Criterion):
             "defined on every validation fold: roc_auc needs every class in each, r2 two rows, and "
             "a deviance or a logarithmic error positive predictions."
         )
+
+
+def squared_error(target: Target) -> Scorer:
+    return Scorer(DummyRegressor(), "neg_mean_squared_error").bound_to(target)
 
 
 def _read_scorer(scorer: Any) -> _Function:

@@ -31,7 +31,8 @@ class Target:
             "offset": self.offset,
         }
         parts: Any = {name: each[origin] for name, each in by_row.items() if each is not None}
-        return replace(self, **parts, origin=origin, _source=self)
+        origin = origin if self.origin is None else self.origin[origin]
+        return replace(self, **parts, origin=origin, _source=self.source)
 
     @property
     def source(self) -> "Target":

@@ -20,6 +20,7 @@ class Validation:
 
     n_set_aside = 0  # the last rows, which came as X_val
     all_rows: Indices | None = None  # that a final fit trains on, if some rows are only versions
+    has_own_rows = False  # whether each split has a transformed copy of its rows
     n_folds = 0  # if the user gave only a number of folds, and so left their making to us
 
     def __init__(self, splits: Sequence[Split], pool_folds: bool = False) -> None:

@@ -52,8 +52,8 @@ def followers(
     """The model's engines on just these columns, so that their cost does not grow with X."""
     X, _, _, criterion = problems[0]
     plan = plan._replace(count_candidates=lambda: min(len(columns), plan.most_columns))
-    # A training criterion may count all the columns, or fit them.
-    needs_all = plan.shrinks_start or model.reads_table or not criterion.validates
+    # A training criterion may count or fit all the columns, and gaps are looked up among them.
+    needs_all = plan.shrinks_start or model.takes_gaps or not criterion.validates
     if needs_all or (part := X.narrowed(columns)) is None:
         return [make() for make in model.engines(problems, plan)]
     groups = [columns.searchsorted(g) for g in plan.feature_groups if np.isin(g[0], columns)]

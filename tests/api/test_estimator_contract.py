@@ -8,7 +8,7 @@ import sklearn
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.datasets import load_diabetes
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.neighbors import KNeighborsClassifier
@@ -89,7 +89,7 @@ def weighted_problem():
     return X, y, {"sample_weight": 1.0 + np.arange(60) % 4, "groups": np.arange(60) // 4}
 
 
-@pytest.mark.parametrize("model, engine", [(Ridge(), "least_squares"), (Lasso(0.1), "refit")])
+@pytest.mark.parametrize("model, engine", [(Ridge(), "least_squares"), (naive.Refitted(), "refit")])
 @pytest.mark.parametrize("scaled", [False, True])
 def test_routed_metadata_equals_plain_arguments(model, engine, scaled):
     X, y, metadata = weighted_problem()

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.cluster import KMeans
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.impute import KNNImputer
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import (
     GroupKFold,
     KFold,
@@ -150,7 +150,7 @@ def test_no_copy_of_x(form, model):
 
 MODELS = [
     selector(),
-    selector(Lasso()),
+    selector(naive.Refitted()),
     selector(KNeighborsRegressor()),
     selector(criterion="trace"),
     PCA(),
@@ -158,7 +158,9 @@ MODELS = [
 
 
 @pytest.mark.usefixtures("twin")
-@pytest.mark.parametrize("model", [*MODELS, selector(make_pipeline(StandardScaler(), Lasso()))])
+@pytest.mark.parametrize(
+    "model", [*MODELS, selector(make_pipeline(StandardScaler(), naive.Refitted()))]
+)
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
 def test_bad_values_name_their_columns(model, frame):
     def fit(**changed):
@@ -171,7 +173,7 @@ def test_bad_values_name_their_columns(model, frame):
         fit(c=np.nan_to_num(spoilt, nan=-np.inf))
     with pytest.raises(ValueError, match=r"(?s)(text.* in column 'd'|'d' holds numbers as text)"):
         fit(d=["1,5"] * 120)
-    if "Lasso" not in repr(model):  # an estimator that is refitted decides for itself
+    if "Refitted" not in repr(model):  # an estimator that is refitted decides for itself
         with pytest.raises(ValueError, match=r"dates in column 'e'|'e' holds dates"):
             fit(e=np.arange(120).astype("datetime64[D]"))
 
@@ -183,7 +185,7 @@ def test_sizes_whose_squares_leave_float64(scale):
 
 
 @pytest.mark.parametrize(
-    "model", [HistGradientBoostingRegressor(max_iter=5), make_pipeline(SimpleImputer(), Ridge())]
+    "model", [HistGradientBoostingRegressor(max_iter=5), make_pipeline(KNNImputer(), Ridge())]
 )
 def test_nan_reaches_an_estimator_that_handles_it(model):
     holed = np.where(np.arange(120)[:, None] % 30 == 0, np.nan, X)
@@ -268,7 +270,7 @@ def test_options_by_name():
     )
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1), KNeighborsRegressor()])
+@pytest.mark.parametrize("model", [LinearRegression(), naive.Refitted(), KNeighborsRegressor()])
 def test_a_validation_set_is_a_split(model):
     held_out = selector(model).fit(X[:80], Y[:80], X_val=X[80:], y_val=Y[80:])
     expected = selector(model, cv=PredefinedSplit((np.arange(120) >= 80) - 1)).fit(X, Y)
@@ -277,7 +279,7 @@ def test_a_validation_set_is_a_split(model):
     )
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1)])
+@pytest.mark.parametrize("model", [LinearRegression(), naive.Refitted()])
 def test_splits_are_drawn_once(model):
     """With fresh folds for each candidate, a copy of the best column would sometimes beat it."""
     best = selector(model, 1).fit(X, Y).path_[0].added[0]
@@ -294,7 +296,7 @@ def test_a_number_of_folds_respects_groups():
     )
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.1)])
+@pytest.mark.parametrize("model", [LinearRegression(), naive.Refitted()])
 def test_leave_one_out_pools_r2(model):
     fitted = selector(model, 1, cv=LeaveOneOut()).fit(X[:30], Y[:30])
     predicted = cross_val_predict(model, fitted.transform(X[:30]), Y[:30], cv=LeaveOneOut())
@@ -336,7 +338,10 @@ def test_an_estimator_without_y():
 
 
 def test_refitting_in_parallel():
-    assert selector(Lasso(0.1), n_jobs=2).fit(X, Y).path_ == selector(Lasso(0.1)).fit(X, Y).path_
+    assert (
+        selector(naive.Refitted(), n_jobs=2).fit(X, Y).path_
+        == selector(naive.Refitted()).fit(X, Y).path_
+    )
 
 
 def test_leave_one_out_keeps_an_estimators_special_score():

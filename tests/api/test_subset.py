@@ -311,7 +311,7 @@ def test_a_summary_with_no_unique_fit():
     with pytest.raises(ValueError, match="too many or collinear"):
         SubsetRegressor(n_features_to_select=4).fit(X, y).summary(X[:5], y[:5])
     model = SubsetClassifier(n_features_to_select=2).fit(X, X[:, 0] > 0)
-    with pytest.raises(ValueError, match="separate the classes"):
+    with pytest.raises(ValueError, match="separate the rows"):
         model.summary(X[:40], X[:40, 0] > 0)
     with pytest.raises(ValueError, match="both X and y"):
         model.summary(X)
@@ -334,9 +334,9 @@ def test_constant_columns_predict_the_mean(model):
     "model, message",
     [
         (SubsetRegressor(alpha=-1), "'alpha' parameter"),
-        (SubsetRegressor(family="poisson"), "'family' parameter"),
-        (SubsetRegressor(criterion="wilks"), "one for regression"),
-        (SubsetClassifier(criterion="bic"), "'cv' for a classifier"),
+        (SubsetRegressor(family="tweedie"), "'family' parameter"),
+        (SubsetRegressor(criterion="wilks"), "defined for this model"),
+        (SubsetClassifier(criterion="cp"), "defined for this model"),
         (SubsetClassifier(class_weight="equal"), "'class_weight' parameter"),
     ],
 )

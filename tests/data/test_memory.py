@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn import model_selection as ms
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -73,7 +73,7 @@ JOBS = {
     "wilks": (Selector(criterion="wilks", n_features_to_select=5), (1000, 2000, 4, 10)),
     "logistic": (of(2, LogisticRegression()), (1500, 150, 4, 3)),
     "neighbors": (of(2, KNeighborsClassifier()), (800, 150, 4, 3)),
-    "refit": (of(2, Lasso(0.1)), (20_000, 4)),
+    "refit": (of(2, naive.Refitted()), (20_000, 4)),
     "enumeration": (ExhaustiveFeatureSelector(Ridge(), n_features_to_select=6), (300, 20)),
     "branch and bound": (ExhaustiveFeatureSelector(criterion="bic"), (500, 70, 35)),
     "pca": (PCA(5), (5000, 300)),

@@ -17,7 +17,7 @@ from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.base import clone
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneOut, ShuffleSplit
 from sklearn.neighbors import KNeighborsRegressor
 
@@ -141,7 +141,7 @@ def test_ill_conditioned_selection(store):
         {"estimator": LinearDiscriminantAnalysis(), "direction": "backward"},
         {"estimator": LogisticRegression()},
         {"estimator": KNeighborsRegressor()},
-        {"estimator": Lasso(0.01, tol=1e-12)},
+        {"estimator": naive.Refitted(tol=1e-12)},
     ],
 )
 def test_engines_that_need_the_rows(options, store, kind):

@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegression, RidgeClassifier
 from sklearn.model_selection import KFold, LeaveOneOut, StratifiedKFold, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from fastdimred import (
     ExhaustiveFeatureSelector,
@@ -173,7 +173,7 @@ def test_leave_one_out_lda_equals_refitting(seed):
 def test_leave_one_out_scores_the_pooled_predictions(name, refit):
     X, y = naive.class_data(30, 3, 2)
     model = MODELS[name][1]
-    wrapped = make_pipeline("passthrough", model) if refit else model
+    wrapped = make_pipeline(FunctionTransformer(), model) if refit else model
     selector = SequentialFeatureSelector(wrapped, n_features_to_select=2, cv=LeaveOneOut()).fit(
         X, y
     )

@@ -11,19 +11,24 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.base import clone, is_classifier
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
+from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis as QDA
 from sklearn.linear_model import (
+    ElasticNet,
     GammaRegressor,
+    Lasso,
     LinearRegression,
     LogisticRegression,
     PoissonRegressor,
     Ridge,
     RidgeClassifier,
+    RidgeCV,
 )
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScaler, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 
 from fastdimred import LinearDiscriminantAnalysis, SequentialFeatureSelector
@@ -31,7 +36,9 @@ from fastdimred._engines.final.cox import CoxRegression
 from fastdimred._engines.protocol import NO_MOVE, Moves
 from fastdimred._engines.translation import TRANSLATIONS
 
-pytestmark = pytest.mark.filterwarnings("ignore::scipy.linalg.LinAlgWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::scipy.linalg.LinAlgWarning", "ignore:Objective did not converge"
+)
 
 
 class Case(NamedTuple):
@@ -51,6 +58,7 @@ def cases(name, engine, estimator, weighted=True, oracle=None):
 
 
 TREE = {"algorithm": "kd_tree"}  # brute force expands the squares, which loses large offsets
+EXACT = {"tol": 1e-14, "max_iter": 10**5}
 MODELS = {
     **cases("linear", "least_squares", LinearRegression(), oracle=naive.LeastSquares()),
     **cases("ridge", "least_squares", Ridge(3.0)),
@@ -68,6 +76,40 @@ MODELS = {
     "lsqr lda": Case("discriminant", TheirLDA("lsqr"), weighted=False, oracle=TheirLDA()),
     "tree": Case("refit", DecisionTreeRegressor(max_depth=2, random_state=0)),
     **cases("naive bayes", "moments", GaussianNB()),
+    **cases("qda", "moments", QDA(tol=0), weighted=False),
+    **cases("regularised qda", "moments", QDA(reg_param=0.2), weighted=False),
+    "automatic qda": Case("moments", QDA(solver="eigen", shrinkage="auto", tol=0), weighted=False),
+    **cases("shrunken lda", "moments", TheirLDA("lsqr", 0.3), weighted=False),
+    **cases("automatic lda", "moments", TheirLDA("eigen", "auto"), weighted=False),
+    "our shrunken lda": Case("moments", LinearDiscriminantAnalysis(shrinkage=0.3, unbiased=True)),
+    "our automatic lda": Case("moments", LinearDiscriminantAnalysis(shrinkage="auto")),
+    "pls": Case("moments", PLSRegression(), False, naive.PartialLeastSquares(2, True)),
+    **cases(
+        "unscaled pls",
+        "moments",
+        PLSRegression(3, scale=False),
+        False,
+        naive.PartialLeastSquares(3, False),
+    ),
+    **cases("lasso", "moments", Lasso(0.2), oracle=Lasso(0.2, **EXACT)),
+    "elastic net": Case(
+        "moments", ElasticNet(0.3, positive=True), True, ElasticNet(0.3, positive=True, **EXACT)
+    ),
+    **cases("tuned ridge", "least_squares", RidgeCV([0.3, 3, 30], gcv_mode="svd")),
+    **cases("balanced ridge", "least_squares", RidgeClassifier(3.0, class_weight="balanced")),
+    "min-max neighbors": Case(
+        "neighbors", make_pipeline(MinMaxScaler(), KNeighborsRegressor(**TREE)), False
+    ),
+    "robust ridge": Case("least_squares", make_pipeline(RobustScaler(), "passthrough", Ridge(3.0))),
+    "quantile bayes": Case(
+        "moments", make_pipeline(QuantileTransformer(n_quantiles=9), StandardScaler(), GaussianNB())
+    ),
+    "centred ridge through 0": Case(
+        "least_squares", make_pipeline(StandardScaler(), Ridge(fit_intercept=False))
+    ),
+    "robust tree": Case(
+        "refit", make_pipeline(RobustScaler(), DecisionTreeRegressor(max_depth=2, random_state=0))
+    ),
 }
 N, D = 48, 6  # enough rows that the classes overlap, so that logistic regression converges
 SPLITS = {
@@ -131,6 +173,8 @@ def assert_equals_refitting(engine, oracle, subset, batches, **tolerance):
 
 def check_contract(name, splits, scale, weighted, seed):
     case, (units, offset) = MODELS[name], SCALES[scale]
+    if name in ("regularised qda", "automatic qda", "unscaled pls"):  # rounding decides beyond this
+        units = np.clip(units, 1e-4, 1e1)
     rng = np.random.default_rng(seed)
     if is_classifier(case.estimator):
         scorers = [s for s in CLASSIFICATION if "ridge" not in name or s != "neg_log_loss"]
@@ -163,6 +207,7 @@ def check_contract(name, splits, scale, weighted, seed):
         engine = engine_of(selector.set_params(cv=cv), X, y, sample_weight=weights)
     # Subtracting the offset is exact, and changes none of these models.
     oracle = naive.refitted(case.oracle or case.estimator, X - offset, y, pairs, scoring, weights)
+    rounding = 1e-7 if case.engine in ("poisson", "gamma") else 1e-9  # they iterate
     subset, singles = [], [[j] for j in range(D)]
     # Columns and pairs are added, removed and swapped; then come groups.
     walk = [
@@ -175,8 +220,12 @@ def check_contract(name, splits, scale, weighted, seed):
         subset = sorted(set(subset) ^ set(move))
         if splits == "leave one out":  # refitting is slow
             batches = [moves[1:3] or moves for moves in batches[:2]]
-        assert_equals_refitting(engine, oracle, subset, batches, rtol=1e-6, atol=1e-9 * np.ptp(y))
-    assert engine.name == case.engine
+        assert_equals_refitting(
+            engine, oracle, subset, batches, rtol=1e-6, atol=rounding * np.ptp(y)
+        )
+    assert engine.name == (
+        "refit" if "tuned" in name and splits == "leave one out" else case.engine
+    )
 
 
 def test_every_compiled_estimator_is_under_contract():

@@ -323,7 +323,7 @@ def test_a_training_criterion_judges_the_guides_moves():
 @pytest.mark.parametrize("options", [{}, {"floating": True}, {"n_features_to_select": 12}])
 def test_least_squares_skips_the_copies_that_a_ridge_takes(options, monkeypatch):
     monkeypatch.setattr(
-        "fastdimred._engines.guide.ridge.LinearGuide.__init__.__defaults__", ((3.0,),)
+        "fastdimred._engines.guide.ridge.LinearGuide.__init__.__defaults__", ((3.0,), None)
     )
     X, y = naive.regression_data(100, 15, 4)
     selector = Selector(LinearRegression(), guide="linear", **options).fit(np.c_[X, X, -X], y)

@@ -36,10 +36,6 @@ SPLITS = {
 }
 
 
-class Refitted(Ridge):
-    """A subclass, so that it is refitted."""
-
-
 @st.composite
 def cases(draw, refit=False):
     """Options for a selector, arguments for its fit, and the matching oracle."""
@@ -65,7 +61,7 @@ def cases(draw, refit=False):
             draw(st.sampled_from([True, True, False])),
         )
         scaled = intercept and draw(st.sampled_from([False, False, True]))
-        model = Refitted(alpha) if refit else Ridge(alpha) if alpha else LinearRegression()
+        model = naive.Refitted(alpha) if refit else Ridge(alpha) if alpha else LinearRegression()
         model.set_params(fit_intercept=intercept)
         if not refit:
             scale = 10.0 ** rng.integers(-100, 100, d) if draw(st.booleans()) else 1

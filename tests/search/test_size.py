@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from sklearn import model_selection as ms
 from sklearn.base import BaseEstimator
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
 
 from fastdimred import ExhaustiveFeatureSelector, selection_stability
@@ -84,7 +84,7 @@ def test_pure_noise_keeps_one_feature_and_says_so(model):
         {"cv": ms.RepeatedKFold(n_repeats=2, random_state=0)},
         {"cv": ms.ShuffleSplit(random_state=0, test_size=0.3)},
         {"cv": ms.PredefinedSplit(np.arange(120) % 3 // 2 - 1)},
-        {"estimator": Lasso(0.01)},
+        {"estimator": naive.Refitted()},
     ],
 )
 def test_every_search_and_split_finds_the_size(options):
@@ -217,9 +217,9 @@ def test_the_bar_appears_only_in_a_terminal_and_after_a_while(terminal, delay, s
     stream.isatty = lambda: terminal
     monkeypatch.setattr(sys, "stderr", stream)
     monkeypatch.setattr("fastdimred._search.progress.DELAY", delay)
-    Selector(Lasso(), n_features_to_select=2).fit(*planted())
+    Selector(naive.Refitted(), n_features_to_select=2).fit(*planted())
     assert bool(stream.getvalue()) == shown
-    assert ("refitting (no compiled engine for Lasso)" in stream.getvalue()) == shown
+    assert ("refitting (no compiled engine for Refitted)" in stream.getvalue()) == shown
 
 
 def test_stability_by_name_and_seed():

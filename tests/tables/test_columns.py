@@ -2,6 +2,7 @@
 
 import io
 
+import naive
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -11,7 +12,7 @@ from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.feature_selection import RFE
-from sklearn.linear_model import Lasso, LinearRegression
+from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
@@ -139,7 +140,7 @@ def test_a_column_that_is_one(values, levels):
 
 
 @pytest.mark.parametrize(
-    "options", [{}, {"estimator": Lasso(0.1)}, {"criterion": "cp"}, {"criterion": "ebic"}]
+    "options", [{}, {"estimator": naive.Refitted()}, {"criterion": "cp"}, {"criterion": "ebic"}]
 )
 @pytest.mark.parametrize("value", [np.nan, np.inf, 1.0])
 def test_an_excluded_column_is_never_read(options, value):

@@ -19,7 +19,7 @@ from sklearn.compose import (
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
 from sklearn.model_selection import LeaveOneOut, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
@@ -123,10 +123,10 @@ def test_a_criterion_takes_no_fit_parameters():
 
 
 def test_what_the_estimator_refuses_is_named():
-    with pytest.raises(ValueError, match=r"column 'soil', which Lasso refuses.*encoder"):
-        selector(Lasso(0.1)).fit(TABLE, Y)
+    with pytest.raises(ValueError, match=r"column 'soil', which Refitted refuses.*encoder"):
+        selector(naive.Refitted()).fit(TABLE, Y)
     with pytest.raises(ValueError, match=r"NaN in columns 'a'.*imputer"):
-        selector(Lasso(0.1)).fit(HOLED, Y)
+        selector(naive.Refitted()).fit(HOLED, Y)
 
 
 @pytest.mark.parametrize("inner", [Ridge(), make_pipeline(StandardScaler(), Ridge())])
@@ -208,7 +208,7 @@ def test_roc_auc_with_three_classes_names_the_cure():
         selector(LogisticRegression(), scoring="roc_auc").fit(NUMBERS, SOIL)
 
 
-@pytest.mark.parametrize("model", [LinearRegression(), Lasso(0.01)])
+@pytest.mark.parametrize("model", [LinearRegression(), naive.Refitted()])
 @pytest.mark.parametrize("direction, step", [("forward", 3), ("backward", 3), ("backward", 0.25)])
 def test_several_single_moves_a_round(model, direction, step):
     X, y = naive.regression_data(100, 12, 5)
@@ -240,14 +240,14 @@ def test_a_long_search_is_announced_once_and_early(monkeypatch):
     monkeypatch.setattr("fastdimred._engines.refit.trial.perf_counter", lambda: next(clock))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        selector(Lasso(0.1), callback=lambda _: said.append(len(caught))).fit(NUMBERS, Y)
+        selector(naive.Refitted(), callback=lambda _: said.append(len(caught))).fit(NUMBERS, Y)
         monkeypatch.setattr(forecast, "LONG_SECONDS", 9 * 30 + 1)
-        selector(Lasso(0.1)).fit(NUMBERS, Y)
+        selector(naive.Refitted()).fit(NUMBERS, Y)
     assert said == [1, 1] and len(caught) == 1
     for words in (
         "4 minutes",
         "27 times",
-        "engine for Lasso",
+        "engine for Refitted",
         "guide='linear'",
         "n_jobs",
         "compiled",

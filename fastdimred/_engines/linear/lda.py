@@ -29,6 +29,7 @@ from fastdimred._engines.linear.sweep.factorisation import Measurement
 from fastdimred._engines.linear.sweep.predictions import outputs, try_updates
 from fastdimred._engines.linear.sweep.system import Factorise
 from fastdimred._engines.linear.sweep.tableau import Tableau
+from fastdimred._engines.moments.discriminant import Shrunken, amount, is_shrinkage
 from fastdimred._engines.predicting import CLASSIFIER, Predictions, greatest_class
 from fastdimred._engines.protocol import NO_COLUMNS, EngineMaker, Model, Moves, Plan, Problem
 from fastdimred._scoring.validation import LeaveOneOut
@@ -39,7 +40,7 @@ _PARAMETERS: dict[str, t.Test] = {
     "covariance_estimator": t.one_of(None),
     "n_components": t.optional(t.is_count),
     "priors": t.optional(t.are_priors),
-    "shrinkage": t.optional(t.between(0, 0)),
+    "shrinkage": is_shrinkage,
     "solver": t.one_of("svd", "lsqr", "eigen"),
     "store_covariance": t.is_flag,
     "tol": t.between(0),
@@ -57,12 +58,18 @@ def _translate(estimator: Any, standardize: bool, problem: Problem) -> Model:
     if estimator.solver == "svd":
         t.require_compiled(estimator.shrinkage is None, "shrinkage")
         return LDA(TruncatedSVD(estimator), priors)
+    if estimator.shrinkage:
+        return Shrunken(standardize, amount(estimator.shrinkage), priors, by_priors=True)
     t.require_compiled(priors is None, "priors that reweigh the covariance")
     return LDA(RefitFallback(estimator))
 
 
 def translate_ours(estimator: Any, standardize: bool, problem: Problem) -> Model:
     priors = _priors(estimator, problem)
+    if estimator.shrinkage:
+        return Shrunken(
+            standardize, amount(estimator.shrinkage), priors, False, bool(estimator.unbiased)
+        )
     return LDA(OurFallback(estimator), priors, bool(estimator.unbiased))
 
 

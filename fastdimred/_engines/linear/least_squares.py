@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.linear_model import LinearRegression, Ridge, RidgeClassifier
+from sklearn.preprocessing import StandardScaler
 
 from fastdimred._data import memory
 from fastdimred._engines import translation as t
@@ -17,6 +18,7 @@ from fastdimred._engines.linear.sweep.factorisation import Measurement
 from fastdimred._engines.linear.sweep.lookahead import Outcomes
 from fastdimred._engines.linear.sweep.system import Factorise, LinearSystem
 from fastdimred._engines.linear.sweep.tableau import Tableau
+from fastdimred._engines.per_split import PerSplit
 from fastdimred._engines.predicting import REGRESSOR
 from fastdimred._engines.protocol import (
     EngineMaker,
@@ -48,7 +50,7 @@ _RIDGE = _SHARED | {
     LinearRegression, **_SHARED, n_jobs=t.is_n_jobs, tol=t.between(0, LinearRegression().tol)
 )
 @t.translates(Ridge, **_RIDGE)
-@t.translates(RidgeClassifier, **_RIDGE, class_weight=t.one_of(None))
+@t.translates(RidgeClassifier, **_RIDGE, class_weight=t.is_class_weight)
 def _translate(estimator: Any, standardize: bool, problem: Problem) -> Model:
     solver = getattr(estimator, "solver", "auto")  # scikit-learn's "auto" iterates on sparse X
     direct = solver in ("svd", "cholesky") or (solver == "auto" and problem.X.dense)
@@ -56,7 +58,12 @@ def _translate(estimator: Any, standardize: bool, problem: Problem) -> Model:
     converges = estimator.tol <= t.DEFAULT_TOL and iterations >= t.DEFAULT_ITERATIONS
     t.require_compiled(direct or converges, "a solver that stops early")
     alpha, classify = float(getattr(estimator, "alpha", 0)), type(estimator) is RidgeClassifier
-    return LeastSquares(bool(estimator.fit_intercept), alpha, standardize, classify)
+    intercept, by_class = bool(estimator.fit_intercept), getattr(estimator, "class_weight", None)
+    if by_class is None:
+        return LeastSquares(intercept, alpha, standardize, classify)
+    t.require_compiled(isinstance(by_class, str) or all(by_class.values()), "a class of no weight")
+    scalers = [StandardScaler(with_mean=False)] * standardize  # which do not see the class weights
+    return PerSplit(LeastSquares(intercept, alpha, classify=True), scalers, class_weight=by_class)
 
 
 @dataclass(frozen=True)
@@ -88,7 +95,7 @@ class LeastSquares(Model):
         system = LinearSystem(
             np.ones((int(self.intercept), X.shape[0])),
             2 * target.indicators() - 1 if self.classify else target.columns,
-            self._penalty if self.alpha else None,
+            self.penalty if self.alpha else None,
             self.classify,
             has_leverage=not (self.alpha and self.standardize),
         )
@@ -104,7 +111,7 @@ class LeastSquares(Model):
         prepared = system.prepare(problems, plan, residuals=True)
         return [partial(engine, *each, system, plan) for each in prepared]
 
-    def _penalty(self, variances: Floats, weight: Floats) -> Floats:
+    def penalty(self, variances: Floats, weight: Floats) -> Floats:
         return self.alpha * np.where(self.standardize & (variances > 0), variances, 1.0)
 
     def _check_enough_rows(self, problems: Sequence[Problem], n_columns: int) -> None:
@@ -150,8 +157,14 @@ class ErrorEngine(SweepEngine):
         errors, imprecise, active = outcomes
         return Measurement(scores, Outcomes(errors, imprecise[columns], active.take(columns, 0)))
 
-    def scores_and_predictions(self) -> tuple[Floats, LinearRule]:
-        return self.fold_scores(), self.rule()
+    def scores_and_predictions(self) -> tuple[Floats, Floats | LinearRule]:
+        rule, (X, _, validation, _) = self.rule(), self.problem
+        if not validation.has_own_rows:
+            return self.fold_scores(), rule
+        values = X.read(rule.columns).take(validation.splits[0].validation, axis=1)
+        return self.fold_scores(), rule.level[:, None] + rule.slopes @ (
+            values - rule.shift[:, None]
+        )
 
     def rule(self) -> LinearRule:
         """The fit to the first split."""

@@ -8,6 +8,7 @@ from sklearn.naive_bayes import GaussianNB
 
 from fastdimred._engines import translation as t
 from fastdimred._engines.moments.engine import MomentsModel, SplitMoments
+from fastdimred._engines.predicting import CLASSIFIER
 from fastdimred._engines.protocol import Model, Problem
 from fastdimred._kernels.jit import Kernel, Thread, helper, share
 from fastdimred._scoring.criterion import Needs
@@ -32,6 +33,11 @@ class NaiveBayes(MomentsModel):
     priors: Any
     smoothing: float
     ranks: bool  # scikit-learn ranks rows by this model's probabilities, which saturate and tie
+    provides = CLASSIFIER
+
+    @property
+    def order(self) -> int:
+        return 0
 
     def solve(self, moments: SplitMoments, subsets: Indices, out: Floats) -> None:
         weights = moments.class_weights

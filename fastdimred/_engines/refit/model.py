@@ -48,6 +48,7 @@ class Refit(Model):
     def __init__(self, estimator: Any, reason: str, table: Coded | None) -> None:
         self._estimator, self._reason, self._table = estimator, reason, table
         self.activity, self.reads_table = f"Selecting by refitting ({reason})", table is not None
+        self.takes_gaps = self.reads_table
         self._forecast, self._has_tried = Forecast(reason), False
 
     def threads(self, n_jobs: int | None) -> AbstractContextManager[None]:

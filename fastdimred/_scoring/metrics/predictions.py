@@ -16,7 +16,7 @@ from fastdimred._scoring.validation import HeldOut
 from fastdimred._types import Array, Floats
 
 METHODS = "predict", "predict_proba", "decision_function"
-TASK_MOVES = 16  # that one worker is sent at a time
+SENT_MOVES = 16  # that one worker is sent at a time
 _CLASSIFIER = type("Classifier", (ClassifierMixin, BaseEstimator), {})()
 _REGRESSOR = type("Regressor", (RegressorMixin, BaseEstimator), {})()
 
@@ -113,7 +113,7 @@ class FromPredictions(Metric):
         self._arguments = scorer, folds, target.classes if classifies else None, methods
 
     def __call__(self, predicted: Array, tie: Floats) -> Floats:
-        parts = [slice(at, at + TASK_MOVES) for at in range(0, len(predicted), TASK_MOVES)]
+        parts = [slice(at, at + SENT_MOVES) for at in range(0, len(predicted), SENT_MOVES)]
         found = Parallel(self._n_jobs if len(parts) > 1 else 1)(
             delayed(_score)(predicted[at], tie[at], *self._arguments) for at in parts
         )
