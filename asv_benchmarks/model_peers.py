@@ -20,6 +20,7 @@ from sklearn.metrics import get_scorer_names
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline
+from threadpoolctl import threadpool_limits
 from timing import race, race_fits, row, shape
 
 from fastdimred import SequentialFeatureSelector as Selector
@@ -64,6 +65,8 @@ def other_models():
     ]:
         ours, d = Selector(model, n_features_to_select=10), X.shape[1]
         seconds, *each = race(partial(ours.fit, X, y), *(refits(model, X, y, w) for w in (3, 8)))
+        with threadpool_limits(1):  # on so little data, its threads can cost more than they gain
+            each = np.minimum(each, race(*(refits(model, X, y, w) for w in (3, 8))))
         refitted = cross_val_score(model, ours.transform(X), y).mean()
         np.testing.assert_allclose(ours.score_, refitted, atol=2e-3)
         job = f"Forward {name}, {shape(*X.shape, 10)}"

@@ -8,6 +8,9 @@ from pathlib import Path
 import pytest
 
 import fastdimred
+from fastdimred._engines.per_split import COLUMN_WISE
+from fastdimred._engines.translation import TRANSLATIONS
+from fastdimred._scoring.metrics.known import METRICS
 
 ROOT = Path(__file__).parents[1]
 PRINTS = {
@@ -45,3 +48,15 @@ def test_docstring(name):
     text = getattr(fastdimred, name).__doc__
     example = doctest.DocTestParser().get_doctest(text, dict(vars(fastdimred)), name, None, 0)
     assert doctest.DocTestRunner().run(example).failed == 0
+
+
+def test_the_table_of_what_is_compiled_is_that_of_the_registry():
+    listed = {"Model": set(), "Step": set(), "Metric": set()}
+    page = (ROOT / "docs" / "compiled.md").read_text("utf-8")
+    for kind, names in re.findall(r"^\| (Model|Step|Metric) \|([^|]*)", page, re.MULTILINE):
+        listed[kind].update(re.findall(r"`(\w+)`", names))
+    assert listed == {
+        "Model": {kind.__name__ for kind in TRANSLATIONS} - {"CoxRegression"},  # which is private
+        "Step": {kind.__name__ for kind in COLUMN_WISE},
+        "Metric": set(METRICS),
+    }

@@ -55,7 +55,7 @@ def classification(n, d, k, classes, seed=0):
 
 
 def survival(n, d, k, seed=0):
-    """X, and (time, event) with about a third censored. The log hazard has a spread of about 1.5."""
+    """X, and (time, event) with about a third censored. The log hazard has a spread of 1.5."""
     rng = np.random.default_rng(seed)
     X = correlated(n, d, rng)
     eta = X[:, rng.choice(d, k, replace=False)] @ (

@@ -1,13 +1,14 @@
 """Time, peak memory, cold start and accuracy of the selectors."""
 
 import numpy as np
+from sklearn.cross_decomposition import PLSRegression
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge, RidgeClassifier
 from sklearn.model_selection import LeaveOneOut, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from fastdimred import ExhaustiveFeatureSelector, SubsetClassifier, SubsetRegressor
+from fastdimred import ExhaustiveFeatureSelector, SubsetClassifier, SubsetCox, SubsetRegressor
 from fastdimred import SequentialFeatureSelector as Selector
 
 from . import data
@@ -171,6 +172,17 @@ class Start:
 
     def timeraw_warm_cache(self, call):
         return first_call(call)
+
+
+class Stepwise(_Fit):
+    def setup(self):
+        X, y = data.table("pbc", ["time", "status"])
+        self.prepare(SubsetCox(criterion="aic", direction="both"), X, y)
+
+
+class Moments(_Fit):
+    def setup(self):
+        self.prepare(Selector(PLSRegression(5), n_features_to_select=20), *data.real("gasoline"))
 
 
 class RawTable(_Fit):

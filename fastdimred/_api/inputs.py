@@ -146,8 +146,8 @@ def explaining_errors(X: Matrix, names: Any, name: str = "X") -> Iterator[None]:
         raise ValueError(
             f"{error} needs the rows of X in memory, and X is {X.kind}, which is never gathered "
             "silently. There, these work: LinearRegression and Ridge scored by squared error on "
-            "folds, every criterion other than 'cv', scatter_matrices, PCA and LDA. Otherwise "
-            "convert X to a NumPy array."
+            "folds or by a criterion, class separability, scatter_matrices, PCA and LDA. "
+            "Otherwise convert X to a NumPy array."
         ) from None
     except UnusableColumns as error:
         if isinstance(names, ColumnMap):

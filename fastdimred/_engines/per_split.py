@@ -130,7 +130,9 @@ class PerSplit(Model):
         return Problem(wrap(memory.track(values, size)), own, listed, criterion)
 
     def engines(self, problems: Sequence[Problem], plan: Plan) -> list[EngineMaker]:
-        return [self._model.engines([self._on_own_rows(problem)], plan)[0] for problem in problems]
+        with config_context(skip_parameter_validation=True, assume_finite=True):  # `suits` checked
+            own = list(map(self._on_own_rows, problems))
+        return [self._model.engines([problem], plan)[0] for problem in own]
 
 
 def _with_gaps(values: Any, gappy: Any) -> Any:

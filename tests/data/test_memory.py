@@ -3,6 +3,7 @@
 import tracemalloc
 
 import dask.array as da
+import naive
 import numpy as np
 import pandas as pd
 import pytest

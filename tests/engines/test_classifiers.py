@@ -252,7 +252,7 @@ def test_saturated_accuracy_does_not_let_column_order_choose(refit):
     rng = np.random.default_rng(0)
     y = np.arange(72) % 2
     X = rng.normal(size=(72, 80)) + 2.0 * y[:, None] * (np.arange(80) >= 60)
-    model = make_pipeline("passthrough", TheirLDA()) if refit else TheirLDA()
+    model = make_pipeline(FunctionTransformer(), TheirLDA()) if refit else TheirLDA()
     selector = SequentialFeatureSelector(model, n_features_to_select=8, cv=3).fit(X, y)
     shuffled = SequentialFeatureSelector(TheirLDA(), n_features_to_select=8, cv=3).fit(
         X[:, ::-1], y

@@ -28,7 +28,13 @@ from sklearn.linear_model import (
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import MinMaxScaler, QuantileTransformer, RobustScaler, StandardScaler
+from sklearn.preprocessing import (
+    FunctionTransformer,
+    MinMaxScaler,
+    QuantileTransformer,
+    RobustScaler,
+    StandardScaler,
+)
 from sklearn.tree import DecisionTreeRegressor
 
 from fastdimred import LinearDiscriminantAnalysis, SequentialFeatureSelector
@@ -300,7 +306,7 @@ def test_scaling_a_timestamp(model, cv, rows):
         (LogisticRegression(C=100), "neg_log_loss"),
         (Ridge(), "r2"),
         (Ridge(), "neg_mean_absolute_error"),
-        (make_pipeline("passthrough", Ridge()), "r2"),
+        (make_pipeline(FunctionTransformer(), Ridge()), "r2"),
     ],
 )
 def test_a_penalty_that_dwarfs_the_columns_does_not_make_ties(model, scoring, unit):

@@ -10,6 +10,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as TheirLDA
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import f1_score, make_scorer, roc_auc_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from fastdimred import SequentialFeatureSelector as Selector
 
@@ -77,10 +78,10 @@ def patients(count):
     [
         (TheirLDA(), "roc_auc", "roc_auc"),
         (TheirLDA(), "neg_log_loss", "neg_log_loss"),
-        (make_pipeline("passthrough", TheirLDA()), "neg_log_loss", "neg_log_loss"),
+        (make_pipeline(FunctionTransformer(), TheirLDA()), "neg_log_loss", "neg_log_loss"),
         (TheirLDA(), make_scorer(roc_auc_score, response_method="decision_function"), "roc_auc"),
         (LinearRegression(), None, "r2"),
-        (make_pipeline("passthrough", Ridge()), None, "r2"),
+        (make_pipeline(FunctionTransformer(), Ridge()), None, "r2"),
     ],
 )
 @pytest.mark.parametrize("count", [8, 14])

@@ -20,7 +20,7 @@ from fastdimred._types import Floats, Indices
 BATCH_WORK = 4e9  # operations for one batch of moves: well under a second
 # A bundle of moves is faster than one at a time while its arrays stay in the L2 cache, and it is
 # at least half full.
-LANE_VALUES, LANE_MOVES = 2000, WIDTH // 2
+LANE_VALUES, LANE_COEFFICIENTS, LANE_MOVES = 2000, 64, WIDTH // 2
 
 
 class Likelihood(NamedTuple):
@@ -94,9 +94,11 @@ class SplitFit:
             selected.take(self.validation, 1), np.ascontiguousarray(moves.leaving),
             np.ascontiguousarray(moves.joining), tolerances * sample.curvature, *results.values(),
         )  # fmt: skip
-        values = (4 * count + width) * len(sample.rows) + len(fit.state) + 2 * size * size
-        bundled = m >= LANE_MOVES and values < LANE_VALUES
-        bundled = bundled and 8 * WIDTH * values * thread_count() < memory.available()
+        values = (4 * count + width) * len(sample.rows) + len(fit.state)
+        bundled = m >= LANE_MOVES and values < LANE_VALUES and size <= LANE_COEFFICIENTS
+        bundled = (
+            bundled and 8 * WIDTH * (values + 2 * size**2) * thread_count() < memory.available()
+        )
         work = (m - 1) * 30 * len(fit.eta)
         newton.try_moves(sample.loss, fit, candidates, (WIDTH,) if bundled else (), work=work)
         return results[wanted]

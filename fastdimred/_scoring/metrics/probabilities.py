@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax, xlogy
 
-from fastdimred._kernels.jit import Kernel, Thread, share
+from fastdimred._kernels.jit import Kernel, Thread, helper, share
+from fastdimred._kernels.lanes import greatest, where_less
+from fastdimred._kernels.numbers import dot, exp, log
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.metrics.metric import ClassMetric, by_chunks, is_one_of_two
 from fastdimred._scoring.target import Target
@@ -84,16 +86,30 @@ def _likelihood(
 
     `scores` is (m, classes, rows). A class with a score of −∞ counts as LOG_EPS.
     """
+    work = np.empty((4, scores.shape[2]))
     for move in share(thread, len(scores)):
+        _log_probabilities(scores[move], truth, least, work)
         for fold in range(len(bounds) - 1):
-            total = 0.0
-            for i in range(bounds[fold], bounds[fold + 1]):
-                top, rest = 0, 0.0
-                for c in range(1, scores.shape[1]):
-                    top = c if scores[move, c, i] > scores[move, top, i] else top
-                for c in range(scores.shape[1]):
-                    if c != top:
-                        rest += np.exp(scores[move, c, i] - scores[move, top, i])
-                value = scores[move, truth[i], i] - scores[move, top, i] - np.log1p(rest)
-                total += weights[i] * (max(value, least) if value > -np.inf else LOG_EPS)
-            out[move, fold] = total
+            rows = slice(bounds[fold], bounds[fold + 1])
+            out[move, fold] = dot(weights[rows], work[0, rows])
+
+
+@helper
+def _log_probabilities(scores: Floats, truth: Array, least: float, work: Floats) -> None:
+    """Overwrite work[0] with those of the true classes. Near 0 they keep their digits."""
+    own, top, rest, ties = work[0], work[1], work[2], work[3]
+    for i in range(len(own)):
+        own[i], top[i], rest[i], ties[i] = 0.0, -np.inf, 0.0, -1.0
+    for c in range(len(scores)):
+        line = scores[c]
+        for i in range(len(own)):
+            own[i], top[i] = line[i] if truth[i] == c else own[i], greatest(top[i], line[i])
+    for line in scores:
+        for i in range(len(own)):
+            rest[i] += where_less(line[i], top[i], exp(line[i] - top[i]), 0.0)
+            ties[i] += where_less(line[i], top[i], 0.0, 1.0)
+    for i in range(len(own)):
+        others = rest[i] + ties[i]
+        total = 1 + others
+        value = own[i] - top[i] - log(total) - (others - (total - 1)) / total
+        own[i] = greatest(value, least) if value > -np.inf else LOG_EPS
