@@ -3,6 +3,7 @@
 import sys
 import warnings
 
+import evidence
 import real
 import simulated
 
@@ -11,6 +12,12 @@ PARTS = {
     "seeds": lambda: real.table([3, 4, 5], False),
     "madelon": real.madelon,
     "simulated": simulated.table,
+    "null": evidence.null_level,
+    "coverage": evidence.coverage,
+    "false": evidence.false_features,
+    "outliers": evidence.outlier_level,
+    "imputation": evidence.imputation,
+    "permutations": evidence.permutation_speed,
 }
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Feature selection, PCA and LDA with scikit-learn's interface, compiled with numba."""
 
+from fastdimred._api.assessment import Assessment, assess
 from fastdimred._api.exhaustive import ExhaustiveFeatureSelector
 from fastdimred._api.lda import LinearDiscriminantAnalysis
 from fastdimred._api.pca import PCA
@@ -14,6 +15,7 @@ from fastdimred._table import Table
 
 __all__ = [
     "PCA",
+    "Assessment",
     "ExhaustiveFeatureSelector",
     "LinearDiscriminantAnalysis",
     "Path",
@@ -26,6 +28,7 @@ __all__ = [
     "SubsetRegressor",
     "Subsets",
     "Table",
+    "assess",
     "scatter_matrices",
     "selection_stability",
 ]

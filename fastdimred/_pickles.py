@@ -39,6 +39,8 @@ def _from_format_2(state: State) -> None:
         state["joint"] = True
     if "support_" in state:  # a fitted selector, whose path and subsets have been read already
         state["path_"].chosen = state["subsets_"].positions.get(state["n_features_to_select_"], -1)
+    if "whiten" in state:  # a PCA
+        state["missing"] = "error"
     if "family" in state:
         state["offset"] = None
     if "_spreads" in state:  # a subset model, which has no medians to fill gaps with

@@ -47,7 +47,7 @@ def floor(name):
 def test_imports_point_down_only():
     own = [(module, name) for module, name in imports() if name.startswith("fastdimred.")]
     assert len(own) > len(MODULES)
-    assert [pair for pair in own if pair[0] != "plot" and floor(pair[1]) > floor(pair[0])] == []
+    assert [pair for pair in own if floor(pair[1]) > floor(pair[0])] == []
 
 
 @pytest.mark.parametrize(

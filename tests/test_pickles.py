@@ -5,6 +5,7 @@ import pickletools
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import load_iris
@@ -27,7 +28,9 @@ ESTIMATORS = [
     ExhaustiveFeatureSelector(criterion="bic", n_best=2),
     SubsetRegressor(),
     SubsetClassifier(),
+    SubsetRegressor(family="poisson"),
     PCA(2),
+    PCA("parallel", missing="impute"),
     LinearDiscriminantAnalysis(),
 ]
 
@@ -48,6 +51,7 @@ def test_pickles_of_every_release_open_whole(path, stored_again):
             assert ("guide" in model.get_params()) == hasattr(model, "guide_")
             assert model.path_.moves[-1].score == model.path_[-1].score
         else:
+            assert_allclose(pd.DataFrame(model.summary()).iloc[2:, 1], model.loadings_[:, 0])
             before = model.transform(X)  # the same rows again move nothing
             assert_allclose(model.partial_fit(X, y).transform(X), before, atol=1e-10)
 
@@ -90,6 +94,11 @@ def test_the_fields_of_format_3():
 def test_a_stored_subset_model_has_named_fields():
     state = SubsetRegressor().fit(*load_iris(return_X_y=True)).__getstate__()
     assert list(state["_spreads"]) == ["n_rows", "plain_means", "deviations", "target_deviations"]
+
+
+def test_a_stored_imputer_has_named_fields():
+    state = PCA(missing="impute").fit(load_iris().data).__getstate__()
+    assert list(state["_imputer"]) == ["mean", "scale", "loadings", "noise_variance"]
 
 
 def test_a_later_format_is_refused(monkeypatch):

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from copy import copy
 from functools import partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -16,11 +16,13 @@ from fastdimred._api.options import require_limit
 from fastdimred._data import memory
 from fastdimred._data.matrix import Storage
 from fastdimred._data.summaries.moments import Moments
+from fastdimred._extraction.imputation import Imputer
 from fastdimred._extraction.lda_model import Decision
 from fastdimred._extraction.projection import RowMap, centre_at
 from fastdimred._extraction.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._pickles import Stored
+from fastdimred._table import Table
 from fastdimred._types import Array
 
 TINY_VALUES = 2**14
@@ -34,14 +36,43 @@ class Extractor(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     copies, which count for as long as the public attributes are still their rounded values.
     """
 
-    _records = {"_centre": Centre, "_decision": Decision, "_moments": Moments}
+    _records = {"_centre": Centre, "_decision": Decision, "_moments": Moments, "_imputer": Imputer}
+    _prefix: ClassVar[str]  # of a component's name
+    _labels: list[Any] | None = None  # of the columns, where scikit-learn keeps none
     _moments: Moments  # for `partial_fit`, unless the fit took a route that has no d × d scatter
     _n_rows: int  # that PCA's moments stand for
 
+    def _read_for_fit(self, X: Any, first: bool) -> tuple[Storage, Any]:
+        """X, and its columns' names."""
+        table = inputs.read_table(X)
+        matrix, names = (
+            inputs.as_numbers(table),
+            inputs.remember_columns(self, X, table, reset=first),
+        )
+        if first:
+            self._labels = inputs.labels_of(table) if names is None else None
+        return matrix, self._column_labels
+
+    @property
+    def _column_labels(self) -> Any:
+        return getattr(self, "feature_names_in_", self._labels)
+
+    def summary(self) -> Table:
+        """A table with a column for each component: its share of the variance, then `loadings_`."""
+        loadings = self._fitted("loadings_", ndmin=2)
+        shares = self._fitted("explained_variance_ratio_")[: loadings.shape[1]]
+        labels = self._column_labels
+        names = (
+            [f"x{j}" for j in range(len(loadings))] if labels is None else list(map(str, labels))
+        )
+        values = np.vstack([shares, shares.cumsum(), loadings]).T.tolist()
+        columns = {f"{self._prefix}{number}": each for number, each in enumerate(values, 1)}
+        return Table({"feature": ["(proportion of variance)", "(cumulative)", *names]} | columns)
+
     def _read_fitted(self, X: Any, n_features: int) -> Storage:
-        matrix = inputs.read_matrix(X)
+        matrix = inputs.as_numbers(table := inputs.read_table(X))
         if hasattr(self, "n_features_in_"):
-            inputs.remember_columns(self, X, matrix, reset=False)
+            inputs.remember_columns(self, X, table, reset=False)
         if matrix.shape[1] != n_features:
             raise ValueError(
                 f"X has {matrix.shape[1]} features, but the fitted attributes are for {n_features}."

@@ -17,6 +17,10 @@ from fastdimred._data.table.frame import SMALL_COPY, Frame, as_frame
 from fastdimred._types import Array, is_missing
 
 
+class ContainsNaN(ValueError):
+    """An estimator may know a further cure."""
+
+
 def read_table(X: Any, name: str = "X") -> Input:
     """Wrap X, without copying where it is a numeric array. Its values are checked in their pass."""
     if type(X) is not np.ndarray:
@@ -93,6 +97,12 @@ def labels_of(table: Input) -> list[Any] | None:
     if not isinstance(table, Frame) or table.labels == list(range(table.shape[1])):
         return None
     return table.plain_labels
+
+
+def row_labels(table: Input) -> Any:
+    """A pandas frame's index, or else the rows' positions."""
+    index = getattr(table.native(), "index", None) if isinstance(table, Frame) else None
+    return range(table.shape[0]) if index is None else index
 
 
 def check_order(labels: Any, table: Input, name: str) -> None:
@@ -175,4 +185,5 @@ def _not_finite(faults: Array, names: Any, name: str) -> ValueError | None:
         if columns.any()
     ]
     cure = "Drop those rows or columns, or impute the values, as sklearn.impute.SimpleImputer does."
-    return ValueError(f"Input {name} contains {' and '.join(found)}. {cure}") if found else None
+    kind = ContainsNaN if faults[0].any() else ValueError
+    return kind(f"Input {name} contains {' and '.join(found)}. {cure}") if found else None

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from fastdimred._api import inputs, options, targets
+from fastdimred._api import options, targets
 from fastdimred._api.classifier import LinearClassifier
 from fastdimred._api.extractor import (
     Extractor,
@@ -70,6 +70,8 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
         Each column's standard deviation; times `scalings_`, it gives weights free of units.
     scalings_ : ndarray of shape (n_features, n_discriminants)
         The discriminants, with unit variance within the classes.
+    loadings_ : ndarray of shape (n_features, n_discriminants)
+        `scalings_` times `scale_`.
     fisher_direction_, fisher_threshold_ : ndarray of shape (n_features,), and float
         With two classes: w = S_W⁻¹(m₁ − m₂), and the w₀ above which w · x is in the first class.
 
@@ -91,6 +93,12 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
     _: KW_ONLY
     unbiased: bool = False
     max_memory: float = MAX_MEMORY
+
+    _prefix = "LD"
+
+    @property
+    def loadings_(self) -> Array:
+        return self._fitted("scalings_", ndmin=2) * self._fitted("scale_")[:, None]
 
     @within_budget
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
@@ -166,8 +174,7 @@ class LinearDiscriminantAnalysis(LinearClassifier, Extractor):
                 "covariance_estimator and shrinkage parameters are not None. Only one of the two "
                 "can be set."
             )
-        matrix = inputs.read_matrix(X)
-        names = inputs.remember_columns(self, X, matrix, reset=first)
+        matrix, names = self._read_for_fit(X, first)
         y = targets.read_classes(y, matrix.shape[0])
         return matrix, y, targets.read_weights(sample_weight, len(y)), names
 

@@ -1,11 +1,14 @@
 """The public PCA."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from sklearn.utils import Tags
+from sklearn.utils.metaestimators import available_if
 
 from fastdimred._api import inputs, options, targets
 from fastdimred._api.extractor import (
@@ -22,11 +25,15 @@ from fastdimred._data.memory import MAX_MEMORY
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.storage.kinds import host_array
 from fastdimred._data.summaries.moments import moments
+from fastdimred._data.table.frame import plain
 from fastdimred._extraction import pca
+from fastdimred._extraction.imputation import fit_imputer
+from fastdimred._extraction.outliers import limits
 from fastdimred._extraction.pca_model import PCAModel
 from fastdimred._extraction.projection import RowMap
-from fastdimred._tolerances import SUM_ROUNDING
-from fastdimred._types import Floats, is_count, is_number
+from fastdimred._table import Table
+from fastdimred._tolerances import SUM_ROUNDING, TINY
+from fastdimred._types import Array, Floats, Indices, is_count, is_number
 
 SOLVERS = "auto", "full", "covariance_eigh", "arpack", "randomized"
 LEAST_WEIGHT = 2 - SUM_ROUNDING  # two rows
@@ -38,12 +45,17 @@ class PCA(Extractor):
 
     Parameters
     ----------
-    n_components : int, float or "mle", optional
-        A count, a proportion of the variance to exceed, or Minka's estimate. The default keeps all.
+    n_components : int, float, "mle" or "parallel", optional
+        A count, a proportion of the variance to exceed, or Minka's estimate. "parallel" is Horn's
+        parallel analysis: it keeps the first components while they have more variance than 95% of
+        those of unrelated normal columns, and may keep none. The default keeps all.
     whiten : bool, default=False
         Scale the projections to unit variance. A component with no variance stays zero.
     standardize : bool, default=False
         Divide each column by its standard deviation first.
+    missing : {"error", "impute"}, default="error"
+        "impute" fills each missing cell with its expected value, given the rest of its row, in the
+        fit and in later rows.
     max_memory : float, default=8e9
         The most bytes that a fit may add to the process.
     copy, svd_solver, tol, iterated_power, n_oversamples, power_iteration_normalizer, random_state
@@ -56,6 +68,11 @@ class PCA(Extractor):
         The entry of largest size in each is positive.
     explained_variance_, explained_variance_ratio_, singular_values_, mean_, noise_variance_
         As in scikit-learn; variances divide by n − 1.
+    loadings_ : ndarray of shape (n_features, n_components_)
+        The components times their standard deviations. With `standardize`, these are correlations.
+    chance_variance_ : ndarray
+        With "parallel", the variance that each component had to exceed.
+    var_ : ndarray of shape (n_features,)
     scale_ : ndarray of shape (n_features,), or None
         The standard deviations, with `standardize`.
     n_components_ : int
@@ -73,6 +90,7 @@ class PCA(Extractor):
     _: KW_ONLY
     whiten: bool = False
     standardize: bool = False
+    missing: str = "error"
     max_memory: float = MAX_MEMORY
     copy: bool = True
     svd_solver: str = "auto"
@@ -81,6 +99,13 @@ class PCA(Extractor):
     n_oversamples: int = 10
     power_iteration_normalizer: str = "auto"
     random_state: Any = None
+
+    _prefix = "PC"
+
+    @property
+    def loadings_(self) -> Array:
+        model = self._model()
+        return model.components.T * np.sqrt(model.variances)
 
     @within_budget
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -102,13 +127,18 @@ class PCA(Extractor):
             )
         if self.n_components == "mle" and n < d:
             raise ValueError("n_components='mle' is only supported if n_samples >= n_features.")
-        with fitting(matrix, names):
+        dtype = matrix.dtype
+        with _naming_the_option(self), fitting(matrix, names):
             count = max(self._count(most), 1)
+            if self.missing == "impute":
+                matrix.require_readable("Imputing")
+                model._imputer, matrix = fit_imputer(matrix, weights, self._count(0))
             total, spectrum = pca.decompose(matrix, weights, self.standardize, count)
-        model._publish(total, spectrum, n, matrix.dtype)
+        model._publish(total, spectrum, n, dtype)
         replace_state(self, model)
         return self
 
+    @available_if(lambda self: self.missing != "impute")
     @within_budget
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows, of any size. The model is usable once it has seen enough of them.
@@ -136,12 +166,13 @@ class PCA(Extractor):
     def _read(self, X: Any, sample_weight: Any, first: bool) -> tuple[Storage, Floats | None, Any]:
         size: Any = self.n_components
         fraction = is_number(size) and not isinstance(size, Integral) and 0 < size < 1
-        valid = size is None or size == "mle" or is_count(size, 0) or fraction
-        options.require(valid, "n_components", size, "a count, a fraction in (0, 1), 'mle' or None")
+        valid = size is None or size in ("mle", "parallel") or is_count(size, 0) or fraction
+        expected = "a count, a fraction in (0, 1), 'mle', 'parallel' or None"
+        options.require(valid, "n_components", size, expected)
+        options.require_choice("missing", self.missing, ("error", "impute"))
         options.require_flags(self, "whiten", "standardize")
         options.require_choice("svd_solver", self.svd_solver, SOLVERS)
-        matrix = inputs.read_matrix(X)
-        names = inputs.remember_columns(self, X, matrix, reset=first)
+        matrix, names = self._read_for_fit(X, first)
         return matrix, targets.read_weights(sample_weight, matrix.shape[0]), names
 
     def _count(self, most: int) -> int:
@@ -169,6 +200,19 @@ class PCA(Extractor):
             self._fitted("noise_variance_") if noise else None,
         )
 
+    def _read_fitted(self, X: Any, n_features: int) -> Storage:
+        matrix = super()._read_fitted(X, n_features)
+        return self._imputer.fill(matrix) if hasattr(self, "_imputer") else matrix
+
+    def _map(self, matrix: Storage, row_map: RowMap) -> Any:
+        with _naming_the_option(self):
+            return super()._map(matrix, row_map)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.missing == "impute"
+        return tags
+
     def transform(self, X: Any) -> Any:
         """Project onto the components."""
         return self._project(X, self._model(variances=self.whiten).axes(self.whiten), "mean_")
@@ -194,6 +238,62 @@ class PCA(Extractor):
         """Each row's squared distance from the components' span; standardised, if the fit was."""
         return self._by_row(X, self._model().distances, 0.0, 1.0)
 
+    def outliers(self, X: Any, level: float = 0.999, components: Any = None) -> Table:
+        """A table of the rows that are far out within the components, or far from them.
+
+        Parameters
+        ----------
+        X : the rows of the fit, or others
+        level : float, default=0.999
+            The share of normal rows that stay within each of the two limits.
+        components : list of int, optional
+            Those that T² covers, from 0; Q covers all that is left. The default is all of them.
+
+        Returns
+        -------
+        Table
+            `row` (a pandas frame's label, or else the position), `t2`, `t2_limit`, `q` and
+            `q_limit`, with the farthest row first.
+        """
+        options.require(is_number(level) and 0.5 <= level < 1, "level", level, "in [0.5, 1)")
+        rows, (t2, q), (t2_limit, q_limit) = self._beyond_limits(X, level, components)
+        labels = inputs.row_labels(inputs.read_table(X))
+        columns = {
+            "row": [plain(labels[row]) for row in rows.tolist()],
+            "t2": t2[rows].tolist(),
+            "t2_limit": [t2_limit] * len(rows),
+            "q": q[rows].tolist(),
+            "q_limit": [q_limit] * len(rows),
+        }
+        said = f"T² = {t2_limit:.4g} or Q = {q_limit:.4g}"
+        return Table(
+            columns, f"{len(rows):,} of {len(q):,} rows exceed {said}, at level {level:g}."
+        )
+
+    def _beyond_limits(
+        self, X: Any, level: float, components: Any
+    ) -> tuple[Indices, Floats, tuple[float, float]]:
+        """Those rows, the farthest first; every row's T² and Q; and their limits."""
+        model = self._model()
+        if components is not None:
+            valid = np.isin(components, range(len(model.components))).all()
+            options.require(valid, "components", components, "among those of the fit, from 0")
+            shown = np.unique(components).astype(np.intp)
+            model = model._replace(
+                components=model.components[shown], variances=model.variances[shown]
+            )
+        matrix, centre = (
+            self._read_fitted(X, d := model.components.shape[1]),
+            self._centre_at("mean_", d),
+        )
+        parts = [
+            model.distances(centre, np.dtype(float), *each) for each in ((1.0, 0.0), (0.0, 1.0))
+        ]
+        values = np.array([host_array(self._map(matrix, part)) for part in parts])
+        bounds = limits(model, centre.mean, matrix, getattr(self, "_moments", None), level)
+        excess = (values / np.maximum(bounds, TINY)[:, None]).max(axis=0)
+        return np.argsort(-excess)[: np.count_nonzero(excess > 1)], values, bounds
+
     def score_samples(self, X: Any) -> Any:
         """Each row's log-likelihood under probabilistic PCA (Tipping and Bishop)."""
         return self._by_row(X, self._model(noise=True).log_likelihood)
@@ -211,6 +311,17 @@ class PCA(Extractor):
     def get_precision(self) -> Floats:
         """The inverse of `get_covariance`; a pseudo-inverse where that is singular."""
         return self._model(noise=True).covariance(-1)
+
+
+@contextmanager
+def _naming_the_option(model: PCA) -> Iterator[None]:
+    try:
+        yield
+    except inputs.ContainsNaN as error:
+        cure = "PCA(missing='impute') does that from the other columns."
+        if model.missing == "impute":
+            cure = "A column with no values, or an X that is not in memory, cannot be imputed."
+        raise ValueError(f"{error} {cure}") from None
 
 
 def _rows(matrix: Storage, weights: Floats | None) -> int:

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.pipeline import Pipeline
 from sklearn.utils.metadata_routing import get_routing_for_object, process_routing
 
-from fastdimred._api import targets
+from fastdimred._api import inputs, targets
 from fastdimred._data import memory
 from fastdimred._data.matrix import Matrix
 from fastdimred._data.storage.kinds import read_complete
@@ -17,13 +17,14 @@ from fastdimred._data.table.coding import Coded
 from fastdimred._engines.final.cox import CoxRegression
 from fastdimred._engines.protocol import Problem
 from fastdimred._engines.refit.arguments import weight_parameters
+from fastdimred._extraction.pca import all_scores
 from fastdimred._scoring import splits
 from fastdimred._scoring.criteria import CRITERIA
 from fastdimred._scoring.criterion import Criterion
 from fastdimred._scoring.scorers import Scorer, final_step
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import Validation
-from fastdimred._types import is_count
+from fastdimred._types import Floats, is_count
 
 # What any fit holds for each row and each column: y, weights, splitting; shifts, masks, scores.
 ROW_VALUES, COLUMN_VALUES = 6, 12
@@ -72,6 +73,13 @@ def route(selector: Any, sample_weight: Any, groups: Any, params: dict[str, Any]
     return Metadata(None, groups, split, {"fit": fit, "score": score})
 
 
+def _components(table: Coded, weights: Floats | None, criterion: Criterion) -> Floats:
+    X, used = table.matrices[0], table.used[table.columns.owners]
+    with inputs.explaining_errors(X, table.columns):
+        X.require_readable(f"criterion={criterion.name!r}")
+        return all_scores(X, used, weights)
+
+
 def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val: Any) -> Problem:
     X: Matrix = table.matrices[0]
     X_val = table.matrices[1] if len(table.matrices) > 1 else None
@@ -82,7 +90,8 @@ def build_problem(selector: Any, table: Coded, y: Any, metadata: Metadata, y_val
     read: Callable[..., Any] = targets.read_numbers if criterion.regresses else targets.read_vector
     read = targets.read_labels if criterion.classifies else read
     read = targets.read_survival if isinstance(estimator, CoxRegression) else read
-    y, weights = read(y, n_rows, "y"), targets.read_weights(metadata.weights, n_rows)
+    weights = targets.read_weights(metadata.weights, n_rows)
+    y = read(y, n_rows, "y") if criterion.needs_y else _components(table, weights, criterion)
     groups = targets.read_vector(metadata.groups, n_rows, "groups")
     if weights is not None and criterion.validates and not weight_parameters(final_step(estimator)):
         raise ValueError(

@@ -95,6 +95,10 @@ class Selector(Stored, Reducer):
             columns = Columns(tables[0].shape[1], inputs.labels_of(tables[0]))
             space = self._space(columns)
             sizes = options.size_range(self.n_features_to_select, space)
+            self._included, self._excluded = (
+                mask[space.unit_of].nonzero()[0].tolist()
+                for mask in (space.included, space.excluded)
+            )
             metadata = self._route(sample_weight, groups, params)
             y, metadata = self._read_rows(tables, y, metadata, y_val)
             table = code(tables, columns.labels, ~space.excluded[space.unit_of], metadata.weights)

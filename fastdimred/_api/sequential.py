@@ -127,6 +127,7 @@ class SequentialFeatureSelector(Wrapper, SequentialSelector):
         "cv" scores on validation rows. On the training rows, "rss", "aic", "bic", "ebic", "cp" and
         "adjr2" score least squares; "aic", "bic" and "ebic" also unpenalised logistic, Poisson and
         Gamma regression, and `SubsetCox()`; and "wilks" and "trace" the separation of classes.
+        "variance" needs no y: it is the share of X's variance that the subset reconstructs.
     scoring : str or callable, optional
         As in scikit-learn. The default is the estimator's own score.
     cv : int, splitter or iterable, default=5

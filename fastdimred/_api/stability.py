@@ -2,23 +2,17 @@
 
 import warnings
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone, is_classifier
+from sklearn.base import clone
 from sklearn.pipeline import Pipeline
-from sklearn.utils.parallel import Parallel, delayed
 
-from fastdimred._api import inputs, targets
 from fastdimred._api.options import require
-from fastdimred._api.problem import criterion_of
-from fastdimred._data.matrix import Storage
+from fastdimred._api.resampling import Rows, Stages, generator, run_all
 from fastdimred._data.rows import RowGroups, encode
-from fastdimred._data.table.coding import Input
-from fastdimred._data.table.frame import Frame
-from fastdimred._engines.refit.arguments import take_rows
-from fastdimred._search.results import Names
+from fastdimred._scoring.evidence import least_stable_count
 from fastdimred._table import ShownAsTable, Table
 from fastdimred._types import Array, Indices, is_count, is_number
 
@@ -30,18 +24,38 @@ class Stability(ShownAsTable, dict[str, float]):
 
     Attributes
     ----------
+    selected : list of str
+        With `max_false`: the columns whose frequency reaches `threshold`, other than `included`.
+    threshold : float
+        With `max_false`. It is infinite if no frequency would be enough.
+    included : list of str
+        The columns that the selector was told to include.
     group_names : dict
         Column name → the name of its feature group.
     """
 
-    def __init__(self, frequencies: Any = (), group_names: Mapping[str, str] | None = None) -> None:
+    selected: list[str]
+    threshold: float
+
+    def __init__(
+        self, frequencies: Any = (), group_names: Mapping[str, str] | None = None,
+        included: Sequence[str] = (),
+    ) -> None:  # fmt: skip
         super().__init__(frequencies)
-        self.group_names = dict(group_names or {})
+        self.group_names, self.included = dict(group_names or {}), list(included)
 
     def table(self) -> Table:
         """A row for each column or feature group."""
-        units = {self.group_names.get(name, name): value for name, value in self.items()}
-        return Table({"feature": list(units), "frequency": list(units.values())})
+        marks = dict.fromkeys(getattr(self, "selected", ()), "selected")
+        marks |= dict.fromkeys(self.included, "included")
+        units = {self.group_names.get(name, name): name for name in self}
+        return Table(
+            {
+                "feature": list(units),
+                "frequency": [self[name] for name in units.values()],
+                "": [marks.get(name, "") for name in units.values()],
+            }
+        )
 
 
 def selection_stability(
@@ -51,10 +65,12 @@ def selection_stability(
     *,
     n_resamples: int = 100,
     fraction: float = 0.5,
+    max_false: float | None = None,
     sample_weight: Any = None,
     groups: Any = None,
     random_state: Any = None,
     n_jobs: int | None = None,
+    progress: bool | str = "auto",
 ) -> Stability:
     """Fit a selector on many subsamples, and count how often it selects each feature.
 
@@ -70,9 +86,13 @@ def selection_stability(
     n_resamples : int, default=100
     fraction : float, default=0.5
         The share of the rows, or of the groups, in each subsample.
+    max_false : float, optional
+        Also choose a set of features, among which at most so many are expected to be noise. The
+        subsamples are then pairs of complementary halves.
     random_state : int, Generator or RandomState, optional
     n_jobs : int, optional
         Subsamples to fit at once, through joblib.
+    progress : "auto" or bool, default="auto"
 
     Returns
     -------
@@ -85,70 +105,63 @@ def selection_stability(
     >>> from sklearn.datasets import load_diabetes
     >>> from fastdimred import SequentialFeatureSelector
     >>> X, y = load_diabetes(return_X_y=True)
-    >>> selector = SequentialFeatureSelector(criterion="bic")
-    >>> list(selection_stability(selector, X, y, random_state=0))[:2]
+    >>> selector = SequentialFeatureSelector(criterion="bic", n_features_to_select=3)
+    >>> selection_stability(selector, X, y, max_false=1, random_state=0).selected[:2]
     ['x2', 'x8']
     """
-    before, selector = _split_pipeline(selector)
+    stages = Stages.of(selector, "selector").for_resamples()
     require(is_count(n_resamples), "n_resamples", n_resamples, "a count from 1")
     require(is_number(fraction) and 0 < fraction < 1, "fraction", fraction, "in (0, 1)")
-    cv = getattr(selector, "cv", None)
-    fixed_rows = not (cv is None or is_count(cv) or hasattr(cv, "split"))
-    expected = "a number of folds or a splitter, since a subsample has other rows"
-    require(not (fixed_rows or hasattr(cv, "test_fold")), "cv", cv, expected)
-    table = inputs.read_table(X)
-    n = table.shape[0]
-    given = {"y": y, "sample_weight": sample_weight, "groups": groups}
-    by_row = {
-        key: targets.read_vector(value, n, key) for key, value in given.items() if value is not None
-    }
-
-    estimator, strata = getattr(selector, "estimator", None), np.zeros(n, np.intp)
-    criterion = criterion_of(selector)
-    if (criterion and criterion.classifies) or is_classifier(
-        selector if estimator is None else estimator
-    ):
-        labels = targets.read_labels(y, n)
-        strata = encode(labels)[1] if labels.ndim == 1 else strata
-    sampler = _Sampler(strata, by_row.get("groups"), fraction)
-    rng = np.random.default_rng(
-        random_state.randint(2**31)
-        if isinstance(random_state, np.random.RandomState)
-        else random_state
+    if max_false is not None:
+        require(is_number(max_false) and max_false > 0, "max_false", max_false, "a positive number")
+        require(fraction == 0.5, "fraction", fraction, "0.5 with max_false")
+        require(n_resamples % 2 == 0, "n_resamples", n_resamples, "even with max_false")
+    rows = Rows.read(X, y=y, sample_weight=sample_weight, groups=groups)
+    sampler = _Sampler(stages.strata(y, rows.X.shape[0]), rows.by_row.get("groups"))
+    rng = generator(random_state)
+    samples = (
+        sampler.shares(fraction, n_resamples, rng)
+        if max_false is None
+        else sampler.halves(n_resamples // 2, rng)
     )
-    source = X if isinstance(table, Frame) else table
-    fits = Parallel(n_jobs)(
-        delayed(_select)(before, selector, source, by_row, sampler.draw(rng))
-        for _ in range(n_resamples)
-    )
-    if said := [fit.complaint for fit in fits if fit.complaint]:
-        warnings.warn(f"{len(said)} of {n_resamples} subsamples warned: {said[0]}", stacklevel=2)
-    counts = Counter(dict.fromkeys(_column_names(table), 0) if before is None else {})
+    jobs = ((stages, rows, sample, number == 0) for number, sample in enumerate(samples))
+    fits: list[_Fit] = run_all(_select, jobs, n_resamples, "subsamples", n_jobs, progress)
+    names, counts = fits[0].names, Counter[str]()
     for fit in fits:
-        names = list(counts) if fit.names is None else fit.names
-        counts.update(dict.fromkeys(fit.names or (), 0))
-        counts.update(names[j] for j in fit.selected)
-    groups = {names[j]: name for j, name in fits[-1].group_names.items()}
-    return Stability({name: count / n_resamples for name, count in counts.most_common()}, groups)
+        counts.update(dict.fromkeys(fit.names, 0))
+        counts.update((fit.names or names)[j] for j in fit.selected)
+    result = Stability(
+        {name: count / n_resamples for name, count in counts.most_common()},
+        {names[j]: name for j, name in fits[0].group_names.items()},
+        [names[j] for j in fits[0].included],
+    )
+    if max_false is not None:
+        _choose(result, {names[j] for j in fits[0].excluded}, n_resamples // 2, max_false)
+    return result
 
 
-def _split_pipeline(model: Any) -> tuple[Pipeline | None, Any]:
-    """Any steps before the last selector, and that selector."""
-    steps = [step for _, step in model.steps] if isinstance(model, Pipeline) else [model]
-    places = [at for at, step in enumerate(steps) if hasattr(step, "get_support")]
-    require(places, "selector", model, "a feature selector, or a Pipeline that holds one")
-    return model[: places[-1]] if places[-1] else None, steps[places[-1]]
-
-
-def _column_names(table: Input) -> list[str]:
-    return list(Names(inputs.labels_of(table)).of(range(table.shape[1])))
+def _choose(result: Stability, excluded: set[str], n_pairs: int, max_false: float) -> None:
+    free = [name for name in result if name not in excluded and name not in result.included]
+    units = list({result.group_names.get(name, name): result[name] for name in free}.values())
+    count = least_stable_count(
+        sum(units) / max(len(units), 1), n_pairs, max_false / max(len(units), 1)
+    )
+    result.threshold = np.inf if count is None else count / (2 * n_pairs)
+    result.selected = [name for name in free if result[name] >= result.threshold]
+    if count is None:
+        warnings.warn(
+            f"The selector takes {sum(units):.3g} of {len(units)} features on average, too many "
+            f"for any frequency to promise max_false={max_false}. Select fewer, about "
+            f"{max(int(np.sqrt(max_false * len(units))), 1)}, or raise max_false.",
+            stacklevel=3,
+        )
 
 
 class _Sampler:
     """Draws units, which are rows or groups, within strata. A group has its commonest class."""
 
-    def __init__(self, classes: Indices, groups: Array | None, fraction: float) -> None:
-        self._unit_of, self._fraction = np.arange(len(classes)), fraction
+    def __init__(self, classes: Indices, groups: Array | None) -> None:
+        self._unit_of = np.arange(len(classes))
         if groups is not None:
             self._unit_of = encode(groups)[1]
             counts = np.zeros((self._unit_of.max() + 1, classes.max() + 1))
@@ -156,35 +169,38 @@ class _Sampler:
             classes = counts.argmax(axis=1)
         self._strata = RowGroups.by_class(classes, classes.max() + 1, None).members(len(classes))
 
-    def draw(self, rng: np.random.Generator) -> Indices:
-        chosen = np.zeros(len(self._unit_of), bool)
-        for units in self._strata:
-            chosen[rng.permutation(units)[: max(round(self._fraction * len(units)), 1)]] = True
-        return np.flatnonzero(chosen[self._unit_of])
+    def _rows(self, units: list[Indices]) -> Indices:
+        return np.flatnonzero(np.isin(self._unit_of, np.concatenate(units)))
+
+    def shares(self, fraction: float, count: int, rng: np.random.Generator) -> Iterator[Indices]:
+        for _ in range(count):
+            each = map(rng.permutation, self._strata)
+            yield self._rows([units[: max(round(fraction * len(units)), 1)] for units in each])
+
+    def halves(self, n_pairs: int, rng: np.random.Generator) -> Iterator[Indices]:
+        for _ in range(n_pairs):
+            units = np.concatenate(list(map(rng.permutation, self._strata)))
+            yield from (self._rows([units[side::2]]) for side in (0, 1))
 
 
 class _Fit(NamedTuple):
     selected: list[int]
-    names: list[str] | None  # of the selector's columns, if earlier steps made them
+    names: list[str]  # of the selector's columns; none if they are those of the first fit
     group_names: dict[int, str]
-    complaint: str  # the first warning
+    included: Sequence[int]
+    excluded: Sequence[int]
 
 
-def _select(
-    before: Pipeline | None, selector: Any, X: Any, by_row: dict[str, Any], rows: Indices
-) -> _Fit:
-    part = X.take_rows(rows).native() if isinstance(X, Storage) else take_rows(X, rows)
-    arguments, names = {key: value[rows] for key, value in by_row.items()}, None
-    y = arguments.pop("y", None)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", UserWarning)
-        if before is not None:
-            part = (before := clone(before)).fit_transform(part, y)
-            try:
-                names = before.get_feature_names_out().tolist()
-            except AttributeError:  # a step does not name its output
-                names = _column_names(inputs.read_table(part))
-        fitted = clone(selector).fit(part, y, **arguments)
-    groups = getattr(getattr(fitted, "path_", None), "group_names", {})
-    complaint = str(caught[0].message) if caught else ""
-    return _Fit(np.flatnonzero(fitted.get_support()).tolist(), names, groups, complaint)
+def _select(stages: Stages, rows: Rows, sample: Indices, is_first: bool) -> _Fit:
+    X, y, arguments = rows.take(sample)
+    pipeline = clone(Pipeline(stages.steps[: stages.position + 1]))
+    name, selector = pipeline.steps[-1]
+    pipeline.fit(X, y, **{f"{name}__{key}": values for key, values in arguments.items()})
+    fitted = Stages(pipeline.steps, stages.position)
+    return _Fit(
+        np.flatnonzero(selector.get_support()).tolist(),
+        fitted.input_names(X) if is_first or stages.position else [],
+        getattr(getattr(selector, "path_", None), "group_names", {}),
+        getattr(selector, "_included", ()),
+        getattr(selector, "_excluded", ()),
+    )

@@ -103,7 +103,12 @@ class SubsetModel(SequentialSelector):
         if criterion := criterion_of(self):
             needs = Needs.TRAINING_RSS if self._final.family is None else Needs.LIKELIHOOD
             expected = "'cv', or one that is defined for this model, such as AIC or BIC"
-            require(criterion.needs is needs, "criterion", self.criterion, expected)
+            require(
+                criterion.needs is needs and criterion.needs_y,
+                "criterion",
+                self.criterion,
+                expected,
+            )
 
     def _route(self, sample_weight: Any, groups: Any, params: dict[str, Any]) -> Metadata:
         if params:

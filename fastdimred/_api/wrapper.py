@@ -26,6 +26,13 @@ class Wrapper(MetaEstimatorMixin, Selector):
             and self.estimator._has_own_model
             and self.criterion != Scorer.name
         ):
+            for option in ("offset", "class_weight"):
+                if getattr(self.estimator, option, None) is not None:
+                    raise ValueError(
+                        f"A selector cannot apply its estimator's {option} under a criterion. Fit "
+                        f"the {type(self.estimator).__name__} itself, with "
+                        f"criterion={self.criterion!r}."
+                    )
             return self.estimator._estimator()
         return self.estimator
 
@@ -36,7 +43,10 @@ class Wrapper(MetaEstimatorMixin, Selector):
         tags = super().__sklearn_tags__()
         scored = not criterion_of(self) and hasattr(self.estimator, "__sklearn_tags__")
         tags.input_tags.allow_nan = scored and allows_nan(self.estimator)
-        tags.target_tags.required = not scored or get_tags(self.estimator).target_tags.required
+        if criterion := criterion_of(self):
+            tags.target_tags.required = criterion.needs_y
+        elif scored:
+            tags.target_tags.required = get_tags(self.estimator).target_tags.required
         return tags
 
     def _own_requests(self) -> list[str]:

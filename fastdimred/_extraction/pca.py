@@ -10,9 +10,10 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 from scipy.special import gammaln
 
 from fastdimred._data import memory
-from fastdimred._data.matrix import Storage
+from fastdimred._data.matrix import Storage, UnusableColumns
 from fastdimred._data.rows import RowGroups
 from fastdimred._data.summaries.moments import Moments, moments
+from fastdimred._extraction.parallel_analysis import chance_variances, count_above
 from fastdimred._extraction.projection import rounded
 from fastdimred._extraction.spectrum import (
     Spectrum,
@@ -27,10 +28,11 @@ from fastdimred._tolerances import (
     LANCZOS_PROBE,
     LANCZOS_TOLERANCE,
     NEGLIGIBLE,
+    NO_VARIANCE,
     SIGN_TIE,
     SUM_ROUNDING,
 )
-from fastdimred._types import Floats
+from fastdimred._types import Floats, Mask
 
 TYPICAL_ITERATIONS = 14  # of block Krylov, on a spectrum that decays
 EIGEN_COST = 7  # a symmetric eigenproblem of size m takes as long as so many m³ operations
@@ -90,6 +92,20 @@ def decompose(
     return total, from_moments(total, standardize, count, data)
 
 
+def all_scores(X: Storage, used: Mask, weights: Floats | None) -> Floats:
+    """The rows on every component of the `used` columns. To rebuild these is to rebuild X."""
+    part: Any = X if used.all() else X.take(np.flatnonzero(used))
+    try:
+        total, (values, vectors, _) = decompose(part, weights, False, min(part.shape))
+    except UnusableColumns as error:
+        raise UnusableColumns(np.flatnonzero(used)[error.columns]) from None
+    vectors = vectors[: max(np.count_nonzero(values > NO_VARIANCE * values[0]), 1)]
+    memory.require(32.0 * X.shape[0] * len(vectors), "Selecting by variance", "Use fewer rows")
+    return part.map_rows(
+        lambda block: block.times(total.means[0], vectors.T), np.empty(len(vectors))
+    )
+
+
 def _lanczos(
     multiply: Callable[[Floats], Floats], d: int, count: int, trace: float
 ) -> Spectrum | None:
@@ -131,24 +147,34 @@ def attributes(
         spectrum.leading(0).rest,
     )
     count = int(size) if isinstance(size, Integral) else len(spectrum.values)
-    if size == "mle":
+    variances, more = total.squares[0] / (weight - 1), {}
+    if size == "parallel":
+        more = {"chance_variance_": chance_variances(variances / divisor**2, weight)}
+        count = count_above(spectrum.values / (weight - 1), more["chance_variance_"])
+    elif size == "mle":
         count = most_likely_rank(spectrum.values, weight) if whole else 1
     elif size is not None and not isinstance(size, Integral):
         reached = np.cumsum(spectrum.values) > size * whole
         count = int(reached.argmax()) + 1 if reached.any() or not whole else count
     (values, vectors, rest), left_out = spectrum.leading(count), min(n_rows, len(divisor)) - count
-    return {
-        "components_": fix_signs(vectors).astype(dtype, order="C"),
-        "explained_variance_": rounded(values / (weight - 1), dtype),
-        "explained_variance_ratio_": (values / (whole or 1)).astype(dtype),
-        "singular_values_": rounded(np.sqrt(values), dtype),
-        "noise_variance_": max(float(rest), 0) / (weight - 1) / left_out if left_out else 0.0,
-        "mean_": total.means[0].astype(dtype),
-        "scale_": divisor.astype(dtype) if standardize else None,
-        "n_components_": count,
-        "n_samples_": int(weight) if weight.is_integer() else weight,
-        "_centre": Centre.of(total.origin, total.offsets[0], total.squares[0] / weight),
-    } | ({"_moments": total, "_n_rows": n_rows} if total.scatter.size else {})
+    return (
+        more
+        | {
+            "var_": variances,
+            "_later_ratios": spectrum.values[count:] / (whole or 1),
+            "components_": fix_signs(vectors).astype(dtype, order="C"),
+            "explained_variance_": rounded(values / (weight - 1), dtype),
+            "explained_variance_ratio_": (values / (whole or 1)).astype(dtype),
+            "singular_values_": rounded(np.sqrt(values), dtype),
+            "noise_variance_": max(float(rest), 0) / (weight - 1) / left_out if left_out else 0.0,
+            "mean_": total.means[0].astype(dtype),
+            "scale_": divisor.astype(dtype) if standardize else None,
+            "n_components_": count,
+            "n_samples_": int(weight) if weight.is_integer() else weight,
+            "_centre": Centre.of(total.origin, total.offsets[0], total.squares[0] / weight),
+        }
+        | ({"_moments": total, "_n_rows": n_rows} if total.scatter.size else {})
+    )
 
 
 def most_likely_rank(variances: Floats, n_rows: float) -> int:

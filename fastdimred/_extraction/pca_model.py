@@ -22,7 +22,7 @@ class PCAModel(NamedTuple):
     noise_variance: Any
 
     @property
-    def _scale(self) -> Floats:
+    def divisors(self) -> Floats:
         d = self.components.shape[1]
         return np.ones(d) if self.scale is None else np.asarray(self.scale, float)
 
@@ -35,11 +35,11 @@ class PCAModel(NamedTuple):
 
     def axes(self, whiten: bool) -> Floats:
         """(d, k): what the centred rows are multiplied by."""
-        axes = self.components.T if self.scale is None else (self.components / self._scale).T
+        axes = self.components.T if self.scale is None else (self.components / self.divisors).T
         return axes * self._power(self.variances, -0.5) if whiten else axes
 
     def reconstruct(self, X: Storage, mean: Floats, whiten: bool) -> Any:
-        axes = self.components * self._scale
+        axes = self.components * self.divisors
         if whiten:
             axes *= np.sqrt(self.variances.astype(float))[:, None]
         like = np.empty(len(mean), X.dtype)
@@ -63,12 +63,12 @@ class PCAModel(NamedTuple):
         result = projected**2 @ block.send(within) + constant
         if beyond and block.dense:
             residuals = (block.centred(centre.shift) - block.send(centre.rest)) / block.send(
-                self._scale
+                self.divisors
             )
             residuals -= projected @ block.send(self.components.astype(float))
             result += beyond * block.xp.vecdot(residuals, residuals)
         elif beyond:  # the residuals of sparse rows are dense, so only their norms are computed
-            norms = block.squared_norms(centre.shift + centre.rest, 1 / self._scale)
+            norms = block.squared_norms(centre.shift + centre.rest, 1 / self.divisors)
             result += beyond * np.maximum(norms - (projected**2).sum(axis=1), 0)
         return result
 
@@ -81,12 +81,12 @@ class PCAModel(NamedTuple):
         values = self._eigenvalues()
         if not self._power(values, 1).all():  # a singular Gaussian has no density
             return self.distances(centre, dtype, 0.0, 0.0, -np.inf)
-        constant = -np.log(2 * np.pi * values).sum() / 2 - np.log(self._scale).sum()
+        constant = -np.log(2 * np.pi * values).sum() / 2 - np.log(self.divisors).sum()
         beyond = -0.5 / values[-1] if len(self.components) < len(values) else 0.0
         return self.distances(centre, dtype, -0.5, beyond, constant)
 
     def covariance(self, power: int) -> Floats:
-        (k, d), scale = self.components.shape, self._scale**power
+        (k, d), scale = self.components.shape, self.divisors**power
         memory.expect_square(d, "The covariance", "Use score_samples", copies=2)
         values = self._power(self._eigenvalues(), power)
         noise = values[-1] if k < d else 0.0

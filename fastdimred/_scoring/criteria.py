@@ -30,7 +30,7 @@ class Regression(NamedTuple):
 
 class RSS(Criterion):
     name, needs, sign, regresses = "rss", Needs.TRAINING_RSS, -1, True
-    uses_full_model = False
+    uses_full_model, label = False, "residual sum of squares"
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
         """(m,), for m subsets with this `rss` (targets, m) and so many independent columns."""
@@ -39,6 +39,22 @@ class RSS(Criterion):
     def as_linear(self, fit: Regression, rank: Array) -> tuple[Floats, Floats]:
         """For one target: slopes and offsets, so that slope · RSS + offset ranks subsets alike."""
         return np.ones(len(rank)), np.zeros(len(rank))
+
+
+class Variance(RSS):
+    """The share of X's variance that the subset reconstructs. Its targets are X's components."""
+
+    name, label, sign, perfect, limit, needs_y = (
+        "variance",
+        "proportion of variance",
+        1,
+        1.0,
+        1.0,
+        False,
+    )
+
+    def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
+        return 1 - rss.sum(axis=0) / fit.total_rss.sum()
 
 
 class Rank(RSS):
@@ -74,7 +90,7 @@ class _Penalised(RSS):
 
 
 class AIC(_Penalised):
-    name = "aic"
+    name, label = "aic", "AIC"
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
         deviance = fit.n_rows * np.log(rss / fit.n_rows)
@@ -103,14 +119,14 @@ class AIC(_Penalised):
 
 
 class BIC(AIC):
-    name = "bic"
+    name, label = "bic", "BIC"
 
     def price(self, n_rows: float) -> float:
         return float(np.log(n_rows))
 
 
 class ExtendedBIC(BIC):
-    name = "ebic"
+    name, label = "ebic", "extended BIC"
 
     def search_price(self, rank: Array, n_features: int) -> Floats | float:
         return 2 * (gammaln(n_features + 1) - gammaln(rank + 1) - gammaln(n_features - rank + 1))
@@ -120,7 +136,7 @@ class ExtendedBIC(BIC):
 
 
 class MallowsCp(_Penalised):
-    name, uses_full_model = "cp", True
+    name, label, uses_full_model = "cp", "Mallows' Cp", True
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
         return (rss / fit.noise_variance - fit.n_rows + 2 * (rank + fit.intercept)).sum(axis=0)
@@ -138,7 +154,7 @@ class MallowsCp(_Penalised):
 
 
 class AdjustedR2(_Penalised):
-    name, sign, rounding = "adjr2", 1, Criterion.rounding
+    name, label, sign, rounding = "adjr2", "adjusted R²", 1, Criterion.rounding
 
     def value(self, fit: Regression, rss: Floats, rank: Array) -> Floats:
         freedom = fit.n_rows - fit.intercept
@@ -164,7 +180,7 @@ class Separability(Criterion, ABC):
 
 
 class Trace(Separability):
-    name = "trace"
+    name, label = "trace", "trace of the scatter ratio"
 
     def value(self, before: Floats, left: Floats, right: Floats) -> Floats:
         return before.trace() + np.einsum("mwc,mwc->m", left, right)
@@ -173,7 +189,7 @@ class Trace(Separability):
 class WilksLambda(Separability):
     """1 / det(I + Q)"""
 
-    name, sign = "wilks", -1
+    name, label, sign = "wilks", "Wilks' lambda", -1
 
     def value(self, before: Floats, left: Floats, right: Floats) -> Floats:
         matrix, width = before + np.eye(len(before)), left.shape[1]
@@ -186,5 +202,5 @@ class WilksLambda(Separability):
 
 CRITERIA: dict[str, Criterion] = {
     kind.name: kind()
-    for kind in (RSS, AIC, BIC, ExtendedBIC, MallowsCp, AdjustedR2, WilksLambda, Trace)
+    for kind in (RSS, AIC, BIC, ExtendedBIC, MallowsCp, AdjustedR2, WilksLambda, Trace, Variance)
 }

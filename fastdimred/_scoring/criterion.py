@@ -1,7 +1,7 @@
 """What every criterion and metric tells the rest of the package. No other code tests its name."""
 
 from enum import Enum, auto
-from math import isinf
+from math import inf, isinf
 from typing import Any
 
 from fastdimred._scoring.target import Target
@@ -36,9 +36,16 @@ class Criterion:
     validates = False  # whether it scores held-out rows, rather than the training rows
     chooses_size = False  # whether its own optimum is a sound size, as with a penalty on size
     ranks_rows = False  # whether a fold needs both classes
+    needs_y = True
+    limit = inf  # that no value exceeds
     by_rows = False  # whether a size is chosen by each row's squared error, and not by fold scores
     classifies = False  # whether y must be class labels,
     regresses = False  # or numbers; with neither, that is the estimator's affair
+
+    @property
+    def label(self) -> str:
+        """For an axis."""
+        return self.name
 
     def rounding(self, n_rows: int, score: float) -> float:
         """Scores this close to `score` tie with it."""

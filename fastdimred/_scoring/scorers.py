@@ -20,6 +20,11 @@ from fastdimred._scoring.metrics.ranks import AveragePrecision
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import LeaveOneOut, Validation
 
+_LABELS = {
+    "r2": "R²",
+    "d2_tweedie": "share of deviance explained",
+    "roc_auc": "area under the ROC curve",
+}
 _RANKING = "roc_auc_score", "average_precision_score"
 # These fail, or are the same for every model, on rows that all have one value of y.
 _NEED_VARIED_Y = (
@@ -64,6 +69,26 @@ class Scorer(Criterion):
         self.perfect = float(self._function.sign > 0 and (bool(name) or not callable(scoring)))
         self.reads_predictions = scoring is not None or bool(name)
         self.ranks_rows, self.needs_varied_y = name in _RANKING, name in _NEED_VARIED_Y
+
+        is_bounded = name in METRICS and "likelihood_ratio" not in name
+        self.limit = (
+            self.perfect if is_bounded and METRICS[name].sign == self._function.sign else np.inf
+        )
+
+    @property
+    def key(self) -> str:
+        """Its name, as scikit-learn would give it."""
+        if isinstance(self.scoring, str):
+            return self.scoring
+        own = getattr(final_step(self._estimator), "score_name", "score")
+        name = getattr(getattr(self.scoring, "_score_func", self.scoring), "__name__", own)
+        return "neg_" * (self._function.sign < 0) + (self._function.name or name).removesuffix(
+            "_score"
+        )
+
+    @property
+    def label(self) -> str:
+        return label_of(self.key)
 
     def bound_to(self, target: Target) -> "Scorer":
         bound = copy(self)
@@ -143,6 +168,10 @@ class Scorer(Criterion):
             "defined on every validation fold: roc_auc needs every class in each, r2 two rows, and "
             "a deviance or a logarithmic error positive predictions."
         )
+
+
+def label_of(key: str) -> str:
+    return _LABELS.get(key) or key.replace("neg_", "negative_", 1).replace("_", " ")
 
 
 def squared_error(target: Target) -> Scorer:

@@ -10,14 +10,14 @@ DELAY = 2.0  # seconds
 class Progress:
     """Counts candidates. Where their total is unknown, the bar ends at the current move's last."""
 
-    def __init__(self, mode: bool | str, label: str) -> None:
+    def __init__(self, mode: bool | str, label: str, unit: str = "candidates") -> None:
         interactive = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
         hidden, delay = (not interactive, DELAY) if mode == "auto" else (not mode, 0)
         self._knows_total, self._bar = False, None
         if not hidden:
             self._bar = tqdm(
                 desc=label,
-                unit=" candidates",
+                unit=f" {unit}",
                 unit_scale=True,
                 miniters=0,
                 leave=False,

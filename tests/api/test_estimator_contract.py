@@ -35,6 +35,9 @@ def expected_failures(estimator):
         names += ["sample_weights_not_overwritten"]
         names += [f"sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
         return {f"check_{name}": "the estimator takes no weights" for name in names}
+    if getattr(estimator, "criterion", "cv") != "cv":
+        names = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+        return dict.fromkeys(names, "it sets cv, which a training criterion refuses")
     return {}
 
 
@@ -51,6 +54,8 @@ def expected_failures(estimator):
         Selector(Ridge(), guide="linear", n_features_to_select=1),
         SubsetRegressor(),
         SubsetRegressor(floating=True),
+        Selector(criterion="variance", n_features_to_select=1),
+        PCA(missing="impute"),
         SubsetClassifier(),
         PCA(),
         PCA(1, whiten=True, standardize=True),

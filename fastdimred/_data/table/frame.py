@@ -70,6 +70,15 @@ class Frame:
             return Frame(self._native.iloc[:, columns])
         return Frame(self.table[:, columns.tolist()].to_native())
 
+    def with_columns_of(self, other: "Frame", columns: Indices) -> Any:
+        """A native copy, in which these columns are the other frame's, row for row."""
+        if self._is_pandas:
+            copy = self._native.set_axis(other._native.index)
+            for position in columns.tolist():
+                copy.isetitem(position, other._native.iloc[:, position].array)
+            return copy
+        return self.table.with_columns(*map(other.column, columns.tolist())).to_native()
+
     def column(self, position: int) -> "nw.Series[Any]":
         if self._is_pandas:
             return nw.from_native(self.native().iloc[:, position], series_only=True)

@@ -22,6 +22,8 @@ from fastdimred._types import Floats, Indices
 class CoxRegression(RegressorMixin, BaseEstimator):
     """y has the columns (time, event). `alpha` penalises the standardised coefficients."""
 
+    score_name = "concordance"
+
     def __init__(self, alpha: float = 0.0) -> None:
         self.alpha = alpha
 

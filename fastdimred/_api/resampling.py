@@ -1,0 +1,149 @@
+"""What repeats a whole selection on other rows: the model's stages, and many fits of it."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.parallel import Parallel, delayed
+
+from fastdimred._api import inputs, options, targets
+from fastdimred._api.problem import criterion_of
+from fastdimred._data.matrix import Storage
+from fastdimred._data.rows import encode
+from fastdimred._data.table.frame import Frame
+from fastdimred._engines.final.cox import CoxRegression
+from fastdimred._engines.refit.arguments import take_rows
+from fastdimred._search.progress import Progress
+from fastdimred._search.results import Names
+from fastdimred._types import Array, Indices, is_count
+
+
+class Stages(NamedTuple):
+    """A model's named steps, and where its last selector is among them."""
+
+    steps: list[tuple[str, Any]]
+    position: int
+
+    @classmethod
+    def of(cls, model: Any, name: str) -> "Stages":
+        steps = list(model.steps) if isinstance(model, Pipeline) else [("selector", model)]
+        places = [at for at, (_, step) in enumerate(steps) if hasattr(step, "get_support")]
+        options.require(places, name, model, "a feature selector, or a Pipeline that holds one")
+        return cls(steps, places[-1])
+
+    @property
+    def selector(self) -> Any:
+        return self.steps[self.position][1]
+
+    def with_selector(self, selector: Any) -> "Stages":
+        steps = self.steps.copy()
+        steps[self.position] = steps[self.position][0], selector
+        return self._replace(steps=steps)
+
+    def for_resamples(self) -> "Stages":
+        """With a quiet copy of the selector, whose splits must apply to any rows."""
+        selector = clone(self.selector)
+        cv = getattr(selector, "cv", None)
+        fixed_rows = not (cv is None or is_count(cv) or hasattr(cv, "split"))
+        expected = "a number of folds or a splitter, since a subsample has other rows"
+        options.require(not (fixed_rows or hasattr(cv, "test_fold")), "cv", cv, expected)
+        if hasattr(selector, "progress"):
+            selector.set_params(progress=False)
+        return self.with_selector(selector)
+
+    def input_names(self, X: Any) -> list[str]:
+        """Of the fitted selector's columns, where X is what the first step was given."""
+        if not self.position:
+            table = inputs.read_table(X)
+            return list(Names(inputs.labels_of(table)).of(range(table.shape[1])))
+        try:
+            return Pipeline(self.steps[: self.position]).get_feature_names_out().tolist()
+        except AttributeError:  # a step does not name its output
+            return list(Names().of(range(len(self.selector.get_support()))))
+
+    @property
+    def _own_estimator(self) -> Any:
+        return self.selector._estimator() if hasattr(self.selector, "_estimator") else None
+
+    @property
+    def survives(self) -> bool:
+        """Whether y is (time, event)."""
+        return isinstance(self._own_estimator, CoxRegression)
+
+    def strata(self, y: Any, n_rows: int) -> Indices:
+        """Each row's class, or for survival whether it has an event; otherwise all are alike."""
+        selector, criterion = self.selector, criterion_of(self.selector)
+        models = self.steps[-1][1], self._own_estimator, getattr(selector, "estimator", None)
+        if self.survives:
+            return targets.read_survival(y, n_rows)[:, 1].astype(np.intp)
+        classifies = any(model is not None and is_classifier(model) for model in models)
+        if classifies or (criterion and criterion.classifies):
+            labels = targets.read_labels(y, n_rows)
+            return encode(labels)[1] if labels.ndim == 1 else np.zeros(n_rows, np.intp)
+        return np.zeros(n_rows, np.intp)
+
+
+class Rows(NamedTuple):
+    """X, and whatever else has a value for each row."""
+
+    X: Any
+    by_row: dict[str, Array]
+
+    @classmethod
+    def read(cls, X: Any, **given: Any) -> "Rows":
+        table = inputs.read_table(X)
+        vectors = {
+            key: targets.read_vector(each, table.shape[0], key) for key, each in given.items()
+        }
+        return cls(
+            X if isinstance(table, Frame) else table,
+            {k: v for k, v in vectors.items() if v is not None},
+        )
+
+    def take(self, rows: Indices) -> tuple[Any, Any, dict[str, Array]]:
+        """X, y and the further arguments of `fit`."""
+        X = (
+            self.X.take_rows(rows).native()
+            if isinstance(self.X, Storage)
+            else take_rows(self.X, rows)
+        )
+        arguments = {key: values[rows] for key, values in self.by_row.items()}
+        return X, arguments.pop("y", None), arguments
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    is_old = isinstance(random_state, np.random.RandomState)
+    return np.random.default_rng(random_state.randint(2**31) if is_old else random_state)
+
+
+def run_all(
+    work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], count: int, what: str,
+    n_jobs: int | None, progress: bool | str,
+) -> list[Any]:  # fmt: skip
+    """The jobs' results. Their warnings become one."""
+    options.require_choice("progress", progress, ("auto", False, True))
+    results, said = [], []
+    with closing(Progress(progress, "Selecting", what)) as bar:
+        bar.set_total(count)
+        parallel = Parallel(n_jobs, return_as="generator")
+        for result, complaints in parallel(delayed(_quietly)(work, job) for job in jobs):
+            results.append(result)
+            said += complaints
+            bar.scored(1)
+    if said:
+        warnings.warn(f"{len(said)} of {count} {what} warned: {said[0]}", stacklevel=3)
+    return results
+
+
+def _quietly(work: Callable[..., Any], job: tuple[Any, ...]) -> tuple[Any, list[str]]:
+    with (
+        warnings.catch_warnings(record=True) as caught,
+        config_context(enable_metadata_routing=False),
+    ):
+        warnings.simplefilter("always", UserWarning)
+        return work(*job), [str(warning.message) for warning in caught[:1]]

@@ -1,0 +1,83 @@
+"""The statistics of repeated selection: intervals, permutations, and a bound on false features."""
+
+import numpy as np
+from scipy.special import stdtrit
+
+from fastdimred._data.rows import RowGroups, encode
+from fastdimred._types import Array, Floats, Indices
+
+CONFIDENCE_LEVEL = 0.95
+# The distributions that are tried in `_greatest_tails`, from the steepest to the flattest.
+_SHAPES = np.exp(np.linspace(-8, 12, 4000))[:, None]
+
+
+def interval(scores: Floats, test_share: float) -> tuple[float, float]:
+    """For the mean of fold scores, whose training rows overlap (Nadeau and Bengio).
+
+    `test_share` is the number of validation rows for each training row.
+    """
+    if len(scores) < 2:
+        return np.nan, np.nan
+    error = scores.std(ddof=1) * np.sqrt(1 / len(scores) + test_share)
+    margin = stdtrit(len(scores) - 1, (1 + CONFIDENCE_LEVEL) / 2) * error
+    return float(scores.mean() - margin), float(scores.mean() + margin)
+
+
+class Permutations:
+    """Rows change places within their group, or else whole groups do, if each has one y.
+
+    Rows of X can only follow a group of the same size, while its one y can go to any.
+    """
+
+    def __init__(self, y: Array, groups: Array | None, moves_x: bool) -> None:
+        self._codes = np.zeros(len(y), np.intp) if groups is None else encode(groups)[1]
+        count = self._codes.max() + 1
+        self._members = RowGroups.by_class(self._codes, count, None).members(len(y))
+        self._firsts = np.array([rows[0] for rows in self._members])
+        self._are_whole = groups is not None and bool((y == y[self._firsts[self._codes]]).all())
+        self._sizes = np.bincount(self._codes) * moves_x
+
+    def draw(self, rng: np.random.Generator) -> Indices:
+        """For each row, the one whose value it takes."""
+        keys = self._sizes if self._are_whole else self._codes
+        source = np.empty(len(keys), np.intp)
+        source[np.argsort(keys, kind="stable")] = np.lexsort([rng.random(len(keys)), keys])
+        if not self._are_whole:
+            return source
+        if not self._sizes.any():
+            return self._firsts[source[self._codes]]
+        rows = np.empty(len(self._codes), np.intp)
+        rows[np.concatenate(self._members)] = np.concatenate([self._members[g] for g in source])
+        return rows
+
+
+def least_stable_count(share: float, n_pairs: int, most_false: float) -> int | None:
+    """How many of the 2 · n_pairs half-samples must select a feature (Shah and Samworth).
+
+    The selector takes this `share` of the candidates on average. Of those that it takes no more
+    often than that, at most the share `most_false` are then expected to pass. None if no count
+    will do. It is at least half of them, or else columns that stand in for one feature all pass.
+    """
+    if not share:
+        return n_pairs
+    counts = np.arange(2 * n_pairs + 1)
+    alone = _greatest_tails(share, 2 * n_pairs, -1 / 4)
+    in_both = _greatest_tails(share**2, n_pairs, -1 / 2)[np.maximum(counts - n_pairs, 0)]
+    passes = np.flatnonzero(np.minimum(alone, in_both) <= most_false)
+    return max(int(passes[0]), n_pairs) if len(passes) else None
+
+
+def _greatest_tails(mean_share: float, size: int, r: float) -> Floats:
+    """The greatest P(X ≥ t) for each t, over r-concave distributions on 0 … size with that mean.
+
+    The extreme ones have the probabilities (a + i)^(1/r) up to some i, and what is left of the
+    mean on the next value. Up to twice the mean only Markov's bound holds.
+    """
+    values, mean = np.arange(size + 1), mean_share * size
+    masses = (1 + values / _SHAPES) ** (1 / r)
+    spare = ((mean - values) * masses).cumsum(axis=1)  # what each value leaves for the later ones
+    before, above = spare - (mean - values) * masses, values > mean
+    masses[:, above] = np.clip(before[:, above] / (values[above] - mean), 0, masses[:, above])
+    tails = masses[:, ::-1].cumsum(axis=1)[:, ::-1]
+    markov = np.minimum(mean / np.maximum(values, mean), 1)
+    return np.where(values > 2 * mean + 1, (tails / tails[:, :1]).max(axis=0), markov)
