@@ -23,6 +23,8 @@ class Columns:
 
     def reserve(self, option: str, key: Any) -> int:
         """The position of a column that is no feature."""
+        expected = "the name or position of a column. Add the values to X as one"
+        require(not np.ndim(key), option, key, expected)
         (found,) = self._find(option, [key])
         require(len(found) == 1, option, key, "one column of X")
         self._reserved.append(found.item())

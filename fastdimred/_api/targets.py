@@ -79,6 +79,8 @@ def read_survival(y: Any, n_rows: int, name: str = "y", of: str = "X") -> Floats
         raise ValueError(
             f"The first column of {name} has a negative time, {least:g}. Drop or correct such rows."
         )
+    if name == "y_val" and not values[:, 1].any():
+        raise ValueError("y_val has no events, so it cannot judge a subset. Give rows with some.")
     return values
 
 

@@ -54,10 +54,10 @@ def choose_model(
         reason = f"no compiled engine for {error}"
     if not criterion.validates:
         raise ValueError(
-            f"criterion={criterion.name!r} is not defined for {estimator!r}. Every criterion of "
-            "regression is defined for plain LinearRegression, or no estimator; AIC and its kin "
-            "also for the unpenalised LogisticRegression(C=np.inf), PoissonRegressor(alpha=0) and "
-            "GammaRegressor(alpha=0). Otherwise use criterion='cv'."
+            f"criterion={criterion.name!r} is not defined for {estimator!r} ({reason}). "
+            "Every criterion of regression is defined for plain LinearRegression, or no "
+            "estimator; AIC and its kin also for the unpenalised LogisticRegression(C=np.inf), "
+            "PoissonRegressor(alpha=0) and GammaRegressor(alpha=0). Otherwise use criterion='cv'."
         )
     sees_numbers = table is not None and not (table.codes or table.refusals) and ignores_names(rest)
     if steps and sees_numbers and not (problem.target.routed or callable(problem.scorer.scoring)):

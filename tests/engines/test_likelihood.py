@@ -285,3 +285,32 @@ def test_a_lane_does_not_depend_on_its_neighbours():
     )
     assert selector.fit(X, y).score_ == clone(selector).fit(X[:, ::-1], y).score_
     assert not selector.support_[39]
+
+
+@pytest.mark.parametrize("family", ["poisson", "gamma"])
+@pytest.mark.parametrize("criterion", ["cv", "bic"])
+def test_a_column_as_y_is_the_vector(family, criterion):
+    X, y = data(family)
+    model = SubsetRegressor(family=family, criterion=criterion)
+    assert_allclose(clone(model).fit(X, y[:, None]).predict(X)[:, 0], model.fit(X, y).predict(X))
+
+
+@pytest.mark.parametrize(
+    "model",
+    [SubsetRegressor(family="poisson", offset=3), SubsetClassifier(class_weight="balanced")],
+)
+def test_a_selector_does_not_drop_its_subset_models_options(model):
+    with pytest.raises(ValueError, match=r"cannot apply its estimator's (offset|class_weight)"):
+        ExhaustiveFeatureSelector(model, criterion="bic").fit(*data("logistic"))
+
+
+def test_an_offset_is_a_column_of_x():
+    X, y = data("poisson")
+    with pytest.raises(ValueError, match="Add the values to X"):
+        SubsetRegressor(family="poisson", offset=X[:, 0]).fit(X, y)
+
+
+def test_validation_rows_need_an_event():
+    X, y = data("cox")
+    with pytest.raises(ValueError, match="y_val has no events"):
+        SubsetCox().fit(X[:99], y[:99], X_val=X[99:], y_val=y[99:] * [1, 0])

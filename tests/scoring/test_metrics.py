@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose
 from sklearn import metrics as m
 from sklearn.base import clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.linear_model import LogisticRegression, Ridge, RidgeClassifier
-from sklearn.model_selection import KFold
+from sklearn.linear_model import Lasso, LogisticRegression, Ridge, RidgeClassifier
+from sklearn.model_selection import KFold, cross_val_score
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
@@ -168,3 +168,33 @@ def test_y_outside_a_metrics_range_gets_its_own_error():
     selector = SequentialFeatureSelector(Ridge(), scoring="neg_mean_gamma_deviance", tol=0)
     with pytest.raises(ValueError, match="strictly positive"):
         selector.fit(X, NUMBERS - 9)
+
+
+def concordant_pairs(y, predicted):
+    return np.mean(np.sign(y[:, None] - y) * np.sign(predicted[:, None] - predicted))
+
+
+@pytest.mark.parametrize("model", [Lasso(10), Lasso(0.3), Ridge()], ids=repr)
+def test_equal_predictions_stay_equal_for_a_scorer_of_ranks(model):
+    rng = np.random.default_rng(0)
+    X = 1.0 * (rng.random((120, 4)) < 0.5)
+    y, scoring = X[:, 0] + rng.normal(size=120), m.make_scorer(concordant_pairs)
+    selector = SequentialFeatureSelector(model, n_features_to_select=2, scoring=scoring).fit(X, y)
+    assert selector.engine_ != "refit"
+    for step in selector.path_:
+        expected = cross_val_score(model, X[:, list(step.features)], y, scoring=scoring)
+        assert_allclose(step.fold_scores, expected, atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "scoring",
+    [
+        lambda model, X, y: m.r2_score(y, model.predict(X)) - isinstance(model, Ridge),
+        lambda model, X, y: m.r2_score(y, model.predict(X)) - isinstance(X, np.ndarray),
+    ],
+)
+def test_a_scorer_that_tests_types_sees_the_real_ones(scoring):
+    X = np.random.default_rng(0).normal(size=(40, 3))
+    selector = SequentialFeatureSelector(Ridge(), n_features_to_select=1, scoring=scoring)
+    expected = cross_val_score(Ridge(), X[:, :1], X[:, 0], scoring=scoring).mean()
+    assert_allclose(selector.fit(X, X[:, 0]).score_, expected)

@@ -153,7 +153,7 @@ class _LogLinear(Family):
     kind: Any  # of loss
 
     def check(self, y: Floats) -> None:
-        if y.ndim != 1:
+        if y.size != len(y):
             raise ValueError(
                 f"{type(self).__name__} regression takes one column as y, not {y.shape[1]}."
             )

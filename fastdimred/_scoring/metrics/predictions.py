@@ -13,6 +13,7 @@ from sklearn.utils.parallel import Parallel, delayed
 from fastdimred._scoring.metrics.metric import Metric
 from fastdimred._scoring.target import Target
 from fastdimred._scoring.validation import HeldOut
+from fastdimred._tolerances import ROUNDING
 from fastdimred._types import Array, Floats
 
 METHODS = "predict", "predict_proba", "decision_function"
@@ -30,6 +31,12 @@ class _Sealed:
 
     def __init__(self, asked: set[str]) -> None:
         self._asked = asked
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        """`isinstance` reads this."""
+        self._asked.add("__class__")
+        return type(self)
 
     def __getattr__(self, name: str) -> Any:
         self._asked.add(name)
@@ -60,10 +67,21 @@ class _StandIn(_Sealed):
         return method
 
 
+def _predictions(y: Floats, residuals: Floats) -> Floats:
+    """Those that differ only by rounding are made equal, since that rounding tells of y."""
+    values = y.reshape(len(y), -1).T - residuals
+    for line, errors in zip(values, residuals, strict=True):
+        order = line.argsort()
+        ordered, size = line[order], max(np.abs(line).max(), np.abs(errors).max())
+        is_new = ~(np.diff(ordered, prepend=-np.inf) <= ROUNDING * size)
+        line[order] = ordered[is_new][is_new.cumsum() - 1]
+    return values.T.reshape(y.shape)
+
+
 def _stand_in(outputs: Array, tie: float, y: Array, classes: Any, methods: list[str]) -> _StandIn:
     """From residuals or class scores (outputs, rows), or from labels (rows,)."""
     if classes is None:
-        return _StandIn({"predict": lambda: y - outputs.T.reshape(y.shape)}, None)
+        return _StandIn({"predict": lambda: _predictions(y, outputs)}, None)
 
     def labels() -> Array:
         order = np.arange(len(classes))[:, None] * tie
@@ -88,6 +106,8 @@ def methods_used(scorer: Any, methods: list[str], target: Target, classifies: bo
             float(scorer(model, model.rows, target.y, **_weighted(target.weights)))
         except Exception:
             return set()
+    if hasattr(scorer, "_score_func"):  # `make_scorer` reads the class only for its messages
+        model._asked.discard("__class__")
     return model._asked if model._asked <= set(methods) else set()
 
 
