@@ -64,6 +64,7 @@ def cases(name, engine, estimator, weighted=True, oracle=None):
 
 
 TREE = {"algorithm": "kd_tree"}  # brute force expands the squares, which loses large offsets
+AUTO_QDA = QDA(solver="eigen", shrinkage="auto", tol=0)  # the columns' units do not change it
 EXACT = {"tol": 1e-14, "max_iter": 10**5}
 MODELS = {
     **cases("linear", "least_squares", LinearRegression(), oracle=naive.LeastSquares()),
@@ -84,7 +85,7 @@ MODELS = {
     **cases("naive bayes", "moments", GaussianNB()),
     **cases("qda", "moments", QDA(tol=0), weighted=False),
     **cases("regularised qda", "moments", QDA(reg_param=0.2), weighted=False),
-    "automatic qda": Case("moments", QDA(solver="eigen", shrinkage="auto", tol=0), weighted=False),
+    "automatic qda": Case("moments", AUTO_QDA, False, make_pipeline(StandardScaler(), AUTO_QDA)),
     **cases("shrunken lda", "moments", TheirLDA("lsqr", 0.3), weighted=False),
     **cases("automatic lda", "moments", TheirLDA("eigen", "auto"), weighted=False),
     "our shrunken lda": Case("moments", LinearDiscriminantAnalysis(shrinkage=0.3, unbiased=True)),
@@ -179,7 +180,7 @@ def assert_equals_refitting(engine, oracle, subset, batches, **tolerance):
 
 def check_contract(name, splits, scale, weighted, seed):
     case, (units, offset) = MODELS[name], SCALES[scale]
-    if name in ("regularised qda", "automatic qda", "unscaled pls"):  # rounding decides beyond this
+    if name in ("regularised qda", "unscaled pls"):  # rounding decides beyond this
         units = np.clip(units, 1e-4, 1e1)
     rng = np.random.default_rng(seed)
     if is_classifier(case.estimator):
