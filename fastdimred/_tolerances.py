@@ -73,9 +73,10 @@ DEVIANCE_TOLERANCE = (
     1e-9  # the same, where only the likelihood is wanted: it is then off by 2% of it
 )
 PERFECT_FIT = 1e-6  # a loss this small, for each row, is on its way to zero
-IMPUTATION_CHANGE = 1e-4  # standard deviations, by which a filled-in cell may still move
 ROUGH_TOLERANCE = 1e-5  # the same, for fits that only compare penalties
 LEAST_LOGIT = 1e-7  # for smaller logits, that goal would be below the objective's own rounding
+IMPUTATION_CHANGE = 1e-4  # standard deviations, by which a filled-in cell may still move
+SAME_SCATTER = 1e-3  # rows whose scatter is this close to the fit's are its own, filled in again
 # An eigenvector is accepted when its residual is this share of its value. The value's error
 # is about the square of that, and the vector's is that over the relative gap.
 EIGEN_RESIDUAL = 1e-11

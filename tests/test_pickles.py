@@ -98,7 +98,7 @@ def test_a_stored_subset_model_has_named_fields():
 
 def test_a_stored_imputer_has_named_fields():
     state = PCA(missing="impute").fit(load_iris().data).__getstate__()
-    assert list(state["_imputer"]) == ["mean", "scale", "loadings", "noise_variance"]
+    assert list(state["_imputer"]) == ["mean", "scale", "loadings", "noise_variance", "share_seen"]
 
 
 def test_a_later_format_is_refused(monkeypatch):

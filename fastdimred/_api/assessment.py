@@ -11,7 +11,7 @@ from sklearn.pipeline import Pipeline
 
 from fastdimred._api import inputs, targets
 from fastdimred._api.options import require
-from fastdimred._api.predictor import Predictor, estimator_of
+from fastdimred._api.predictor import Predictor, estimator_of, without_features
 from fastdimred._api.resampling import Rows, Stages, generator, run_all
 from fastdimred._data.table.frame import Frame
 from fastdimred._engines.refit.arguments import weight_parameters
@@ -128,6 +128,7 @@ def assess(
     stages = Stages.of(model, "model").for_resamples()
     require(is_count(n_repeats), "n_repeats", n_repeats, "a count from 1")
     require(is_count(n_permutations, 0), "n_permutations", n_permutations, "a count from 0")
+    require(cv is not None, "cv", cv, "a number of folds, a splitter, or a list of splits")
     require(y is not None, "y", y, "given")
     if stages.survives:
         y = targets.read_survival(y, len(y))
@@ -154,15 +155,17 @@ def assess(
         )
     permuted, p_value = np.empty(0), None
     if n_permutations:
-        name, fixed = next(iter(scorers)), _fixed_columns(found[0].fixed, X)
+        name, fixed = next(iter(scorers)), _fixed_columns(found[0], X)
         permutations = Permutations(rows.by_row["y"], rows.by_row.get("groups"), bool(len(fixed)))
         first = folds._replace(seeds=folds.seeds[:1], cv=cv if is_count(cv) else repeats[0])
         trials = (
             (first, rows, permutations.draw(rng), fixed, scorers[name])
             for _ in range(n_permutations)
         )
-        permuted = np.array(
-            run_all(_permuted_score, trials, n_permutations, "permutations", n_jobs, progress)
+        permuted = np.array(  # that they select nothing is no news
+            run_all(
+                _permuted_score, trials, n_permutations, "permutations", n_jobs, progress, False
+            )
         )
         observed = float(scores[name][: len(repeats[0])].mean())
         p_value = (1 + np.count_nonzero(~(permuted < observed - rounding(observed)))) / (
@@ -183,10 +186,14 @@ def _predicting(stages: Stages) -> Any:
 
 def _scorers(scoring: Any, stages: Stages) -> dict[str, Any]:
     if isinstance(scoring, Mapping):
-        return dict(scoring)
-    listed = scoring if isinstance(scoring, list | tuple) else [scoring]
-    require(len(listed), "scoring", scoring, "at least one scorer")
-    return {s if isinstance(s, str) else Scorer(_predicting(stages), s).key: s for s in listed}
+        listed: Any = scoring
+        named = dict(scoring)
+    else:
+        listed = scoring if isinstance(scoring, list | tuple) else [scoring]
+        named = {Scorer(_predicting(stages), each).key: each for each in listed}
+    expected = "at least one scorer; give those that share a name as a dict"
+    require(0 < len(named) == len(listed), "scoring", scoring, expected)
+    return named
 
 
 class _Folds(NamedTuple):
@@ -214,20 +221,29 @@ class _Fold(NamedTuple):
     covariate_scores: list[float]
     subset: tuple[str, ...]
     fixed: list[str]  # the columns that stay with y in a permutation
+    has_names: bool  # or else theirs are only positions, after some step
 
 
 def _fit(stages: Stages, rows: Rows, train: Indices) -> tuple[Pipeline, Stages]:
     """The fitted model, and its stages."""
     (X, y, arguments), (name, selector) = rows.take(train), stages.steps[stages.position]
-    is_bare = stages.position == len(stages.steps) - 1 and not hasattr(selector, "predict")
-    pipeline = clone(
-        Pipeline((stages.with_selector(Predictor(selector)) if is_bare else stages).steps)
-    )
-    params = {f"{name}__groups": arguments["groups"]} if "groups" in arguments else {}
-    if "sample_weight" in arguments:
-        params |= dict.fromkeys(weight_parameters(pipeline), arguments["sample_weight"])
-    fitted = Stages(pipeline.fit(X, y, **params).steps, stages.position)
-    return pipeline, fitted.with_selector(fitted.selector.selector_) if is_bare else fitted
+    after = stages.position + 1
+    is_bare = after == len(stages.steps) and not hasattr(selector, "predict")
+    steps = (stages.with_selector(Predictor(selector)) if is_bare else stages).steps
+    head, weights = clone(Pipeline(steps[:after])), arguments.get("sample_weight")
+
+    def weighing(part: Pipeline) -> dict[str, Any]:
+        return {} if weights is None else dict.fromkeys(weight_parameters(part), weights)
+
+    params = weighing(head) | {f"{name}__{k}": v for k, v in arguments.items() if k == "groups"}
+    if after == len(steps):
+        model = head.fit(X, y, **params)
+    else:
+        kept, tail = head.fit_transform(X, y, **params), clone(Pipeline(steps[after:]))
+        tail = tail if kept.shape[1] else without_features(tail)
+        model = Pipeline(head.steps + tail.fit(kept, y, **weighing(tail)).steps)
+    fitted = Stages(model.steps, stages.position)
+    return model, fitted.with_selector(fitted.selector.selector_) if is_bare else fitted
 
 
 def _score(model: Pipeline, rows: Rows, test: Indices, scorers: list[Any]) -> list[float]:
@@ -255,15 +271,21 @@ def _assess_fold(
         base = _score(_fit(only, rows, train)[0], rows, test, listed)
     fixed = included + [at for at in [getattr(selector, "_offset_at", None)] if at is not None]
     subset = names.of(np.flatnonzero(selector.get_support()).tolist())
-    return _Fold(_score(model, rows, test, listed), base, subset, list(map(names.column, fixed)))
+    return _Fold(
+        _score(model, rows, test, listed),
+        base,
+        subset,
+        list(map(names.column, fixed)),
+        fitted.has_names,
+    )
 
 
-def _fixed_columns(names: list[str], X: Any) -> Indices:
-    table = inputs.read_table(X)
+def _fixed_columns(fold: _Fold, X: Any) -> Indices:
+    table, names = inputs.read_table(X), fold.fixed
     place = {
         name: at for at, name in enumerate(Names(inputs.labels_of(table)).of(range(table.shape[1])))
     }
-    if absent := [name for name in names if name not in place]:
+    if absent := [name for name in names if name not in place or not fold.has_names]:
         raise ValueError(
             f"The permutation test keeps the included columns with y, but {absent[0]!r} is made "
             "by an earlier step, and is no column of X. Let the steps keep those columns' names."

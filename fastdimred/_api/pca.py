@@ -290,7 +290,8 @@ class PCA(Extractor):
             model.distances(centre, np.dtype(float), *each) for each in ((1.0, 0.0), (0.0, 1.0))
         ]
         values = np.array([host_array(self._map(matrix, part)) for part in parts])
-        bounds = limits(model, centre.mean, matrix, getattr(self, "_moments", None), level)
+        seen = self._imputer.share_seen if hasattr(self, "_imputer") else 1.0
+        bounds = limits(model, centre.mean, matrix, getattr(self, "_moments", None), seen, level)
         excess = (values / np.maximum(bounds, TINY)[:, None]).max(axis=0)
         return np.argsort(-excess)[: np.count_nonzero(excess > 1)], values, bounds
 

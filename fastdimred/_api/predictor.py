@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import BaseEstimator, RegressorMixin, clone, is_classifier
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 
@@ -34,6 +36,20 @@ def estimator_of(selector: Any) -> Any:
     return LinearDiscriminantAnalysis() if criterion.classifies else LinearRegression()
 
 
+def _constant(X: Any) -> Any:
+    return np.zeros((X.shape[0], 1))
+
+
+def without_features(model: Any) -> Pipeline:
+    """What stands for a model when nothing is selected: the mean, or the class priors."""
+    last = clone(final_step(model))
+    if is_classifier(last):
+        last = LinearDiscriminantAnalysis()
+    elif getattr(type(last), "score", None) is RegressorMixin.score:
+        last = LinearRegression()
+    return make_pipeline(FunctionTransformer(_constant), last)
+
+
 def _delegated(name: str) -> Any:
     def method(self: "Predictor", X: Any, *arguments: Any, **options: Any) -> Any:
         return getattr(self.estimator_, name)(self._inputs(X), *arguments, **options)
@@ -55,14 +71,16 @@ class Predictor(BaseEstimator):
         self._kept: Indices = np.flatnonzero(self.selector_.get_support())
         table, estimator = inputs.read_table(X), clone(estimator_of(self.selector))
         self._is_coded = getattr(self.selector_, "engine_", "refit") != "refit"
-        if self._is_coded and len(self._kept):
+        if not len(self._kept):
+            estimator = without_features(estimator)
+        elif self._is_coded:
             coded = code([self._take(X)], None, np.ones(len(self._kept), bool), sample_weight)
             self._columns, rows = coded.columns, np.arange(table.shape[0])
             dummies = coded.columns.coded(np.array(list(coded.codes), np.intp))
             self._fills = typical_values(coded.matrices[0], dummies, dummies, rows, sample_weight)
             if isinstance(last := final_step(estimator), PLSRegression):
                 last.n_components = min(last.n_components, len(self._fills))
-        elif not self._is_coded:
+        else:
             narrowing = Narrowing(estimator, inputs.labels_of(table), table.shape[1])
             estimator = narrowing.estimator(estimator, self._kept)
         names = [] if sample_weight is None else weight_parameters(estimator)
@@ -74,7 +92,7 @@ class Predictor(BaseEstimator):
 
     def _inputs(self, X: Any) -> Any:
         if not len(self._kept):
-            return np.zeros((X.shape[0], 1))
+            return _constant(X)
         if not self._is_coded:
             return self._take(X).native()
         part, used = self._take(X), np.ones(len(self._kept), bool)

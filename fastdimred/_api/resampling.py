@@ -23,6 +23,12 @@ from fastdimred._search.results import Names
 from fastdimred._types import Array, Indices, is_count
 
 
+def _steps_of(model: Any) -> list[Any]:
+    if isinstance(model, Pipeline):
+        return [inner for _, step in model.steps for inner in _steps_of(step)]
+    return [] if model is None or isinstance(model, str) else [model]
+
+
 class Stages(NamedTuple):
     """A model's named steps, and where its last selector is among them."""
 
@@ -31,7 +37,7 @@ class Stages(NamedTuple):
 
     @classmethod
     def of(cls, model: Any, name: str) -> "Stages":
-        steps = list(model.steps) if isinstance(model, Pipeline) else [("selector", model)]
+        steps = [(f"step{at}", step) for at, step in enumerate(_steps_of(model))]
         places = [at for at, (_, step) in enumerate(steps) if hasattr(step, "get_support")]
         options.require(places, name, model, "a feature selector, or a Pipeline that holds one")
         return cls(steps, places[-1])
@@ -61,10 +67,19 @@ class Stages(NamedTuple):
         if not self.position:
             table = inputs.read_table(X)
             return list(Names(inputs.labels_of(table)).of(range(table.shape[1])))
-        try:
+        if self.has_names:
             return Pipeline(self.steps[: self.position]).get_feature_names_out().tolist()
-        except AttributeError:  # a step does not name its output
-            return list(Names().of(range(len(self.selector.get_support()))))
+        return list(Names().of(range(len(self.selector.get_support()))))
+
+    @property
+    def has_names(self) -> bool:
+        """Whether every step before the fitted selector names its output."""
+        try:
+            return not self.position or (
+                Pipeline(self.steps[: self.position]).get_feature_names_out() is not None
+            )
+        except AttributeError:
+            return False
 
     @property
     def _own_estimator(self) -> Any:
@@ -123,7 +138,7 @@ def generator(random_state: Any) -> np.random.Generator:
 
 def run_all(
     work: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], count: int, what: str,
-    n_jobs: int | None, progress: bool | str,
+    n_jobs: int | None, progress: bool | str, warns: bool = True,
 ) -> list[Any]:  # fmt: skip
     """The jobs' results. Their warnings become one."""
     options.require_choice("progress", progress, ("auto", False, True))
@@ -135,7 +150,7 @@ def run_all(
             results.append(result)
             said += complaints
             bar.scored(1)
-    if said:
+    if said and warns:
         warnings.warn(f"{len(said)} of {count} {what} warned: {said[0]}", stacklevel=3)
     return results
 

@@ -118,6 +118,8 @@ def selection_stability(
         require(n_resamples % 2 == 0, "n_resamples", n_resamples, "even with max_false")
     rows = Rows.read(X, y=y, sample_weight=sample_weight, groups=groups)
     sampler = _Sampler(stages.strata(y, rows.X.shape[0]), rows.by_row.get("groups"))
+    if sampler.n_units < 2:
+        raise ValueError("Subsamples need at least two rows, or two groups.")
     rng = generator(random_state)
     samples = (
         sampler.shares(fraction, n_resamples, rng)
@@ -167,6 +169,7 @@ class _Sampler:
             counts = np.zeros((self._unit_of.max() + 1, classes.max() + 1))
             np.add.at(counts, (self._unit_of, classes), 1)
             classes = counts.argmax(axis=1)
+        self.n_units = len(classes)
         self._strata = RowGroups.by_class(classes, classes.max() + 1, None).members(len(classes))
 
     def _rows(self, units: list[Indices]) -> Indices:

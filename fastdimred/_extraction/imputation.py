@@ -22,6 +22,7 @@ class Imputer(NamedTuple):
     scale: Floats
     loadings: Floats  # (rank, d)
     noise_variance: float
+    share_seen: float  # of the fit's cells
 
     def fill(self, X: Storage) -> Storage:
         if not (X.readable and X.faults()[0].any()):
@@ -62,6 +63,7 @@ def fit_imputer(X: Storage, weights: Floats | None, least_rank: int) -> tuple[Im
     with np.errstate(invalid="ignore"):  # a column with no values stays missing, and is refused
         np.copyto(values, counts @ values / (counts @ ~missing), where=missing)
     most = max(min(MOST_RANK, d - 1, int(np.count_nonzero(counts)) - 2), 0)
+    share_seen = float((counts @ ~missing).mean() / counts.sum())
     rank: int | None = None
     for _ in range(MOST_ROUNDS):
         total, spectrum = pca.decompose(wrap(values), weights, True, max(rank or most, 1))
@@ -73,10 +75,8 @@ def fit_imputer(X: Storage, weights: Floats | None, least_rank: int) -> tuple[Im
             (varies.sum() - variances[:rank].sum()) / max(varies.sum() - rank, 1), FAINT_VARIANCE
         )
         loadings = spectrum.vectors[:rank] * np.sqrt(np.maximum(variances[:rank, None] - noise, 0))
-        imputer, before = (
-            Imputer(total.means[0], pca.scales(total, True), loadings, noise),
-            values[missing],
-        )
+        imputer = Imputer(total.means[0], pca.scales(total, True), loadings, noise, share_seen)
+        before = values[missing]
         imputer.overwrite(values, missing)
         changes = (values[missing] - before) / imputer.scale[missing.nonzero()[1]]
         if np.abs(changes).max(initial=0) < IMPUTATION_CHANGE:

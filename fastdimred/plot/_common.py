@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api.options import require
-from fastdimred._types import Floats
+from fastdimred._types import Floats, is_count
 
 LONGEST_NAME, LONGEST_CLASS = 36, 20  # characters
 UNITLESS = "column label"
@@ -37,6 +37,10 @@ def input_names(model: Any, whole: Any, own: Sequence[Any] | None) -> list[str]:
     ):
         own = whole[:-1].get_feature_names_out()
     return [f"x{j}" for j in range(model.n_features_in_)] if own is None else list(map(str, own))
+
+
+def check_top(top: Any) -> None:
+    require(is_count(top), "top", top, "a count from 1")
 
 
 def axes(ax: Axes | None) -> Axes:

@@ -21,7 +21,7 @@ def component_name(model: Any, component: int) -> str:
     shares = model.explained_variance_ratio_
     if not 0 <= component < len(shares):
         raise ValueError(
-            f"There is no component {component}: the model has 0 to {len(shares) - 1}."
+            f"There is no component {component}: the model has {len(shares)}, numbered from 0."
         )
     return f"{model._prefix}{component + 1} ({shares[component]:.0%})"
 
@@ -82,6 +82,7 @@ def loadings(model: Any, component: int = 0, *, top: int = 20, ax: Axes | None =
     columns are labelled by wavelength, all are drawn as a line.
     """
     model, whole = common.find(model, Extractor, AN_EXTRACTOR)
+    common.check_top(top)
     label, ax = f"weight in {component_name(model, component)}", common.axes(ax)
     if isinstance(model, PCA):
         weights = model.components_[component]

@@ -16,6 +16,7 @@ from fastdimred.plot import _common as common
 
 def frequencies(stability: Mapping[str, float], *, top: int = 20, ax: Axes | None = None) -> Axes:
     """The `top` features or feature groups of a `selection_stability` result, if ever selected."""
+    common.check_top(top)
     table = (stability if isinstance(stability, Stability) else Stability(stability)).table()
     values, marks, ax = table["frequency"], table[""], common.axes(ax)
     order = np.lexsort([-values, marks != "included"])[: np.count_nonzero(values)]

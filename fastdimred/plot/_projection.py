@@ -101,6 +101,7 @@ def biplot(
     Among very many columns, the longest arrow in each of `top` directions is drawn.
     """
     own, whole = common.find(model, Extractor, AN_EXTRACTOR)
+    common.check_top(top)
     component_name(own, max(components))
     ax = projection(model, X, y, components=components, outliers=None, ax=ax)
     arrows, names = (

@@ -96,7 +96,8 @@ def coefficients(model: Any, *, top: int = 20, ax: Axes | None = None) -> Axes:
 
     Given the table from `summary(X, y)` instead, it draws their 95% intervals too.
     """
-    if isinstance(table := model, Table):
+    common.check_top(top)
+    if isinstance(table := model, Table) and "term" in table.columns:
         terms = table["term"]
     else:
         model, whole = common.find(model, SubsetModel, "a fitted subset model or its summary")

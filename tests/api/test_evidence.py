@@ -11,10 +11,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis as LDA
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import KFold, cross_val_score, cross_validate
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
+from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
 from fastdimred import (
     SequentialFeatureSelector,
@@ -164,3 +165,34 @@ def test_max_false_warns_when_the_selector_takes_too_many():
     with pytest.warns(UserWarning, match="Select fewer"):
         found = selection_stability(by_rss(10), X, Y, max_false=0.1, n_resamples=10)
     assert found.selected == []
+
+
+@pytest.mark.filterwarnings("error:.*permutations warned")
+@pytest.mark.parametrize(("model", "y"), [(LinearRegression(), Y), (LDA(), Y > 0)])
+def test_a_permutation_may_select_nothing(model, y):
+    options = {"cv": 3, "n_repeats": 1, "n_permutations": 9, "random_state": 0}
+    selector = SequentialFeatureSelector(model, tol=0.2)
+    bare = assess(selector, X, y, **options)
+    piped = assess(make_pipeline(selector, model), X, y, **options)
+    assert_allclose(piped.permuted_scores, bare.permuted_scores)
+
+
+def test_covariates_that_cannot_be_traced_to_x_are_refused():
+    model = make_pipeline(FunctionTransformer(np.fliplr), by_rss(2, include=[5]))
+    with pytest.raises(ValueError, match="made by an earlier step"):
+        assess(model, X, Y, n_repeats=1, n_permutations=1)
+
+
+def test_nested_and_empty_steps_change_nothing():
+    frame, selector = pd.DataFrame(X).add_prefix("g"), by_rss(2, include=["g5"])
+    options = {"cv": FOLDS, "n_permutations": 2, "random_state": 0}
+    nested = make_pipeline("passthrough", make_pipeline(selector), "passthrough")
+    found, expected = (assess(model, frame, Y, **options) for model in (nested, selector))
+    assert found.subsets == expected.subsets
+    assert_allclose(found.permuted_scores, expected.permuted_scores)
+
+
+@pytest.mark.parametrize("options", [{"scoring": {}}, {"scoring": ["r2", "r2"]}, {"cv": None}])
+def test_bad_options_are_named(options):
+    with pytest.raises(ValueError, match=f"'{next(iter(options))}' parameter"):
+        assess(by_rss(2), X, Y, **options)

@@ -125,3 +125,18 @@ def test_selection_by_variance_is_greedy_reconstruction(shape):
         assert_array_equal(step.features, sorted(chosen))
         assert_allclose(step.score, share(chosen))
     assert selector.score_ < PCA(4).fit(X).explained_variance_ratio_.sum()
+
+
+@pytest.mark.parametrize("size", [0, 2])
+def test_a_batch_as_large_as_the_fit_is_judged_against_it(size):
+    X, new = np.split(factors(400, 5), 2)
+    assert len(PCA(size).fit(X).outliers(new + 50)) == 200
+
+
+@pytest.mark.parametrize("share", [0.1, 0.4])
+def test_gaps_raise_no_false_alarms(share):
+    X = factors(6000, 10)
+    gappy = np.where(np.random.default_rng(1).random(X.shape) < share, np.nan, X)
+    model = PCA(3, missing="impute").fit(gappy[:1000])
+    assert len(model.outliers(gappy[1000:], 0.99)) < 0.022 * 5000
+    assert 0.005 * 5000 < len(model.outliers(X[1000:], 0.99)) < 0.04 * 5000
