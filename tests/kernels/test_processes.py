@@ -160,9 +160,9 @@ def copied_package(tmp_path):
     ignore = shutil.ignore_patterns("__pycache__")
     shutil.copytree(Path(fastdimred.__file__).parent, tmp_path / "fastdimred", ignore=ignore)
     (tmp_path / "norm.py").write_text(
-        "from fastdimred._kernels import blas, jit\n"
+        "from fastdimred._kernels import jit, numbers\n"
         "@jit.serial\n"
-        "def squared_norm(x): return blas.dot(x, x)"
+        "def squared_norm(x): return numbers.dot(x, x)"
     )
     script = f"""
 import sys
@@ -176,7 +176,7 @@ print(squared_norm(np.array([3.0, 4.0])), sum(squared_norm.stats.cache_hits.valu
 
 def test_a_change_to_a_helper_reaches_its_callers_in_other_files(copied_package, tmp_path):
     assert [copied_package(), copied_package()] == ["25.0 0", "25.0 1"]
-    helper = tmp_path / "fastdimred" / "_kernels" / "blas.py"
+    helper = tmp_path / "fastdimred" / "_kernels" / "numbers.py"
     helper.write_text(helper.read_text("utf-8").replace("return total", "return -total"), "utf-8")
     assert copied_package() == "-25.0 0"
 
