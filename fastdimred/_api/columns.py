@@ -128,7 +128,14 @@ class Columns:
             ("start", start, space.start),
         ]:
             mask[space.unit_of[self._find(option, [() if keys is None else keys])[0]]] = True
-        space.excluded[space.unit_of[self._reserved]] = True
+        for at in self._reserved:
+            unit = space.unit_of[at]
+            if (space.included | space.start)[unit] or np.count_nonzero(space.unit_of == unit) > 1:
+                cure = "Remove it from include, start and feature_groups."
+                self._refuse(
+                    np.arange(self.count) == at, f"The offset, {{}}, is no feature. {cure}"
+                )
+            space.excluded[unit] = True
         for option, mask in ("include", space.included), ("start", space.start):
             both = (mask & space.excluded)[space.unit_of]
             self._refuse(both, f"Both {option} and exclude have {{}}. Remove it from one of them.")

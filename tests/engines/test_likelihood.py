@@ -310,6 +310,12 @@ def test_an_offset_is_a_column_of_x():
         SubsetRegressor(family="poisson", offset=X[:, 0]).fit(X, y)
 
 
+@pytest.mark.parametrize("options", [{"include": [3]}, {"feature_groups": [[0, 3]]}])
+def test_an_offset_is_no_feature(options):
+    with pytest.raises(ValueError, match=r"The offset, .*, is no feature"):
+        SubsetRegressor(family="poisson", offset=3, **options).fit(*data("poisson"))
+
+
 def test_validation_rows_need_an_event():
     X, y = data("cox")
     with pytest.raises(ValueError, match="y_val has no events"):
