@@ -56,8 +56,9 @@ class Table(Stored, Sequence[Any]):
         return "\n".join([*lines, self.note]).rstrip()
 
     def _repr_html_(self) -> str:
-        sides = ["left" if is_text else "right" for is_text, _ in self._cells()]
-        header, *rows = zip(*(cells for _, cells in self._cells()), strict=True)
+        columns = self._cells()
+        sides = ["left" if is_text else "right" for is_text, _ in columns]
+        header, *rows = zip(*(cells for _, cells in columns), strict=True)
         body = _html_row("th", header, sides) + "".join(_html_row("td", r, sides) for r in rows)
         # These classes keep a notebook from typesetting names that hold dollar signs.
         opening = '<div class="tex2jax_ignore mathjax_ignore">'

@@ -69,12 +69,10 @@ WEAK_RIDGE, LEAST_RIDGE = 1e-5, 1e-9
 # for logits of size 1. The last step is still taken, so they are good to about 1e-8 of their size.
 NEWTON_TOLERANCE = 1e-13
 FINAL_TOLERANCE = 1e-20  # the same, for the coefficients that are published
-DEVIANCE_TOLERANCE = (
-    1e-9  # the same, where only the likelihood is wanted: it is then off by 2% of it
-)
-PERFECT_FIT = 1e-6  # a loss this small, for each row, is on its way to zero
+DEVIANCE_TOLERANCE = 1e-9  # the same, where only the likelihood is wanted: it is off by 2% of that
 ROUGH_TOLERANCE = 1e-5  # the same, for fits that only compare penalties
 LEAST_LOGIT = 1e-7  # for smaller logits, that goal would be below the objective's own rounding
+PERFECT_FIT = 1e-6  # a loss this small, for each row, is on its way to zero
 IMPUTATION_CHANGE = 1e-4  # standard deviations, by which a filled-in cell may still move
 SAME_SCATTER = 1e-3  # rows whose scatter is this close to the fit's are its own, filled in again
 # An eigenvector is accepted when its residual is this share of its value. The value's error

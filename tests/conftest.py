@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from numpy.testing import assert_allclose
 
 ROOT = Path(__file__).parents[1]
 DATA = ROOT.parent / "shared" / "data"
@@ -63,3 +64,22 @@ def twin(request, monkeypatch):
 @pytest.fixture
 def reference():
     return lambda name: json.loads(_shared(f"reference/{name}.json").read_text())
+
+
+@pytest.fixture
+def assert_is_r_step():
+    """A fitted subset model's moves, scores, coefficients and errors are those of a run in R."""
+
+    def check(model, X, y, run, score_rtol, coef_rtol):
+        assert [step.move for step in model.path_] == run["moves"]
+        assert_allclose(model.path_["score"], run["values"], rtol=score_rtol)
+        with pytest.warns(UserWarning, match="training rows"):
+            summary = model.summary(X, y)
+        rows = {row["term"].replace("=", "").lower(): row for row in summary}
+        assert len(rows) == len(run["names"])
+        for name, coef, error in zip(run["names"], run["coef"], run["se"], strict=True):
+            row = rows[name.lower()]
+            assert_allclose([row["coef"], row["std_error"]], [coef, error], rtol=coef_rtol)
+        assert_allclose(model.summary()["coef"], summary["coef"], rtol=1e-8)
+
+    return check

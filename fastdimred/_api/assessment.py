@@ -14,7 +14,7 @@ from fastdimred._api.options import require
 from fastdimred._api.predictor import Predictor, estimator_of, without_features
 from fastdimred._api.resampling import Rows, Stages, generator, run_all
 from fastdimred._data.table.frame import Frame
-from fastdimred._engines.refit.arguments import weight_parameters
+from fastdimred._engines.refit.arguments import weight_arguments
 from fastdimred._scoring.criterion import rounding
 from fastdimred._scoring.evidence import Permutations, interval
 from fastdimred._scoring.scorers import Scorer
@@ -232,16 +232,14 @@ def _fit(stages: Stages, rows: Rows, train: Indices) -> tuple[Pipeline, Stages]:
     steps = (stages.with_selector(Predictor(selector)) if is_bare else stages).steps
     head, weights = clone(Pipeline(steps[:after])), arguments.get("sample_weight")
 
-    def weighing(part: Pipeline) -> dict[str, Any]:
-        return {} if weights is None else dict.fromkeys(weight_parameters(part), weights)
-
-    params = weighing(head) | {f"{name}__{k}": v for k, v in arguments.items() if k == "groups"}
+    params = weight_arguments(head, weights)
+    params |= {f"{name}__{k}": v for k, v in arguments.items() if k == "groups"}
     if after == len(steps):
         model = head.fit(X, y, **params)
     else:
         kept, tail = head.fit_transform(X, y, **params), clone(Pipeline(steps[after:]))
         tail = tail if kept.shape[1] else without_features(tail)
-        model = Pipeline(head.steps + tail.fit(kept, y, **weighing(tail)).steps)
+        model = Pipeline(head.steps + tail.fit(kept, y, **weight_arguments(tail, weights)).steps)
     fitted = Stages(model.steps, stages.position)
     return model, fitted.with_selector(fitted.selector.selector_) if is_bare else fitted
 
@@ -259,7 +257,8 @@ def _assess_fold(
     model, fitted = _fit(stages, rows, train)
     selector = fitted.selector
     groups = getattr(getattr(selector, "path_", None), "group_names", {})
-    names = Names(fitted.input_names(rows.take(train[:1])[0]), groups)
+    given = fitted.given_names(rows.take(train[:1])[0])
+    names = Names(given, groups)
     if included := list(getattr(selector, "_included", ())):
         options = {
             "n_features_to_select": len(names.of(included)),
@@ -276,14 +275,14 @@ def _assess_fold(
         base,
         subset,
         list(map(names.column, fixed)),
-        fitted.has_names,
+        given is not None,
     )
 
 
 def _fixed_columns(fold: _Fold, X: Any) -> Indices:
     table, names = inputs.read_table(X), fold.fixed
     place = {
-        name: at for at, name in enumerate(Names(inputs.labels_of(table)).of(range(table.shape[1])))
+        name: at for at, name in enumerate(Names(inputs.labels_of(table)).first(table.shape[1]))
     }
     if absent := [name for name in names if name not in place or not fold.has_names]:
         raise ValueError(

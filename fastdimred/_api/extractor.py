@@ -22,6 +22,7 @@ from fastdimred._extraction.projection import RowMap, centre_at
 from fastdimred._extraction.standardized import Centre
 from fastdimred._kernels.threads import kernel_threads
 from fastdimred._pickles import Stored
+from fastdimred._search.results import Names
 from fastdimred._table import Table
 from fastdimred._types import Array
 
@@ -61,10 +62,7 @@ class Extractor(Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """A table with a column for each component: its share of the variance, then `loadings_`."""
         loadings = self._fitted("loadings_", ndmin=2)
         shares = self._fitted("explained_variance_ratio_")[: loadings.shape[1]]
-        labels = self._column_labels
-        names = (
-            [f"x{j}" for j in range(len(loadings))] if labels is None else list(map(str, labels))
-        )
+        names = Names(self._column_labels).first(len(loadings))
         values = np.vstack([shares, shares.cumsum(), loadings]).T.tolist()
         columns = {f"{self._prefix}{number}": each for number, each in enumerate(values, 1)}
         return Table({"feature": ["(proportion of variance)", "(cumulative)", *names]} | columns)

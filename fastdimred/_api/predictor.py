@@ -14,22 +14,17 @@ from sklearn.utils.metaestimators import available_if
 
 from fastdimred._api import inputs
 from fastdimred._api.lda import LinearDiscriminantAnalysis
-from fastdimred._api.problem import criterion_of
+from fastdimred._api.problem import criterion_of, own_estimator
 from fastdimred._data.table.coding import code, coded_matrix, read_codes
 from fastdimred._data.table.new_rows import typical_values
-from fastdimred._engines.refit.arguments import Narrowing, weight_parameters
+from fastdimred._engines.refit.arguments import Narrowing, weight_arguments
 from fastdimred._scoring.scorers import final_step
 from fastdimred._types import Indices
 
 
 def estimator_of(selector: Any) -> Any:
     """What predicts from a selector's columns."""
-    own = (
-        selector._estimator()
-        if hasattr(selector, "_estimator")
-        else getattr(selector, "estimator", None)
-    )
-    if own is not None:
+    if (own := own_estimator(selector)) is not None:
         return own
     if (criterion := criterion_of(selector)) is None or not criterion.needs_y:
         raise ValueError(f"{selector!r} predicts nothing. Put a model after it, in a Pipeline.")
@@ -83,8 +78,8 @@ class Predictor(BaseEstimator):
         else:
             narrowing = Narrowing(estimator, inputs.labels_of(table), table.shape[1])
             estimator = narrowing.estimator(estimator, self._kept)
-        names = [] if sample_weight is None else weight_parameters(estimator)
-        self.estimator_ = estimator.fit(self._inputs(X), y, **dict.fromkeys(names, sample_weight))
+        params = weight_arguments(estimator, sample_weight)
+        self.estimator_ = estimator.fit(self._inputs(X), y, **params)
         return self
 
     def _take(self, X: Any) -> Any:

@@ -30,12 +30,17 @@ from fastdimred._types import Floats, is_count
 ROW_VALUES, COLUMN_VALUES = 6, 12
 
 
+def own_estimator(selector: Any) -> Any:
+    """The one that a selector scores, ours or another library's; or None."""
+    ours = hasattr(selector, "_estimator")
+    return selector._estimator() if ours else getattr(selector, "estimator", None)
+
+
 def criterion_of(selector: Any) -> Criterion | None:
     """The criterion on training rows that a selector names, or None if it validates."""
     name = getattr(selector, "criterion", None)
     criterion = CRITERIA.get(name) if isinstance(name, str) else None
-    estimator = selector._estimator() if hasattr(selector, "_estimator") else None
-    return criterion and criterion.for_estimator(estimator)
+    return criterion and criterion.for_estimator(own_estimator(selector))
 
 
 class Metadata(NamedTuple):

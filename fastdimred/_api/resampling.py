@@ -12,7 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.parallel import Parallel, delayed
 
 from fastdimred._api import inputs, options, targets
-from fastdimred._api.problem import criterion_of
+from fastdimred._api.problem import criterion_of, own_estimator
 from fastdimred._data.matrix import Storage
 from fastdimred._data.rows import encode
 from fastdimred._data.table.frame import Frame
@@ -64,36 +64,27 @@ class Stages(NamedTuple):
 
     def input_names(self, X: Any) -> list[str]:
         """Of the fitted selector's columns, where X is what the first step was given."""
+        return self.given_names(X) or Names().first(len(self.selector.get_support()))
+
+    def given_names(self, X: Any) -> list[str] | None:
+        """The same, unless an earlier step does not name its output."""
         if not self.position:
             table = inputs.read_table(X)
-            return list(Names(inputs.labels_of(table)).of(range(table.shape[1])))
-        if self.has_names:
-            return Pipeline(self.steps[: self.position]).get_feature_names_out().tolist()
-        return list(Names().of(range(len(self.selector.get_support()))))
-
-    @property
-    def has_names(self) -> bool:
-        """Whether every step before the fitted selector names its output."""
+            return Names(inputs.labels_of(table)).first(table.shape[1])
         try:
-            return not self.position or (
-                Pipeline(self.steps[: self.position]).get_feature_names_out() is not None
-            )
+            return Pipeline(self.steps[: self.position]).get_feature_names_out().tolist()
         except AttributeError:
-            return False
-
-    @property
-    def _own_estimator(self) -> Any:
-        return self.selector._estimator() if hasattr(self.selector, "_estimator") else None
+            return None
 
     @property
     def survives(self) -> bool:
         """Whether y is (time, event)."""
-        return isinstance(self._own_estimator, CoxRegression)
+        return isinstance(own_estimator(self.selector), CoxRegression)
 
     def strata(self, y: Any, n_rows: int) -> Indices:
         """Each row's class, or for survival whether it has an event; otherwise all are alike."""
-        selector, criterion = self.selector, criterion_of(self.selector)
-        models = self.steps[-1][1], self._own_estimator, getattr(selector, "estimator", None)
+        criterion = criterion_of(self.selector)
+        models = self.steps[-1][1], own_estimator(self.selector)
         if self.survives:
             return targets.read_survival(y, n_rows)[:, 1].astype(np.intp)
         classifies = any(model is not None and is_classifier(model) for model in models)

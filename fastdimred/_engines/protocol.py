@@ -183,9 +183,7 @@ class Model(ABC):
     is_linear = False  # in its features
     skips_aliases = False  # whether a column that the subset spans is UNAVAILABLE
     reads_table = False  # whether it takes the user's own columns, and not the coded ones
-    takes_gaps = (
-        False  # whether it deals with NaN itself, so that X is filled in only for the guide
-    )
+    takes_gaps = False  # whether it deals with NaN itself; X is then filled in only for the guide
     activity = "Selecting"  # for the progress bar
 
     @property

@@ -59,8 +59,8 @@ def choose_model(
             "estimator; AIC and its kin also for the unpenalised LogisticRegression(C=np.inf), "
             "PoissonRegressor(alpha=0) and GammaRegressor(alpha=0). Otherwise use criterion='cv'."
         )
-    sees_numbers = table is not None and not (table.codes or table.refusals) and ignores_names(rest)
-    if steps and sees_numbers and not (problem.target.routed or callable(problem.scorer.scoring)):
+    sees_numbers = table is not None and not (table.codes or table.refusals)
+    if steps and sees_numbers and ignores_names(rest, problem):
         with suppress(t.NotCompiled):
             return _after(steps, Refit(rest, reason, None), problem, nested)
     return Refit(estimator, reason, table)

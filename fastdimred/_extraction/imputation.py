@@ -10,7 +10,7 @@ from fastdimred._data.storage.kinds import wrap
 from fastdimred._extraction import pca
 from fastdimred._extraction.parallel_analysis import chance_variances, count_above
 from fastdimred._tolerances import FAINT_VARIANCE, IMPUTATION_CHANGE
-from fastdimred._types import Floats
+from fastdimred._types import Floats, Mask
 
 MOST_ROUNDS, MOST_RANK = 200, 30
 
@@ -31,12 +31,12 @@ class Imputer(NamedTuple):
         self.overwrite(values, np.isnan(values))
         return wrap(values.astype(X.dtype, copy=False))
 
-    def overwrite(self, values: Floats, missing: Floats) -> None:
+    def overwrite(self, values: Floats, missing: Mask) -> None:
         (rank, d), gappy = self.loadings.shape, np.flatnonzero(missing.any(axis=1))
         outer = (self.loadings[:, None] * self.loadings).reshape(rank * rank, d).T
         step = max(memory.batch_values() // (d + rank * rank), 1)
         for rows in np.split(gappy, range(step, len(gappy), step)):
-            seen = ~missing[rows].astype(bool)
+            seen = ~missing[rows]
             known = np.where(seen, (values[rows] - self.mean) / self.scale, 0)
             precisions = (seen @ outer).reshape(
                 len(rows), rank, rank
@@ -60,10 +60,11 @@ def fit_imputer(X: Storage, weights: Floats | None, least_rank: int) -> tuple[Im
     values, (n, d) = _dense(X), X.shape
     missing, counts = np.isnan(values), np.ones(n) if weights is None else weights
     values[missing] = 0
+    seen, gap_columns = counts @ ~missing, missing.nonzero()[1]
     with np.errstate(invalid="ignore"):  # a column with no values stays missing, and is refused
-        np.copyto(values, counts @ values / (counts @ ~missing), where=missing)
+        np.copyto(values, counts @ values / seen, where=missing)
     most = max(min(MOST_RANK, d - 1, int(np.count_nonzero(counts)) - 2), 0)
-    share_seen = float((counts @ ~missing).mean() / counts.sum())
+    share_seen = float(seen.mean() / counts.sum())
     rank: int | None = None
     for _ in range(MOST_ROUNDS):
         total, spectrum = pca.decompose(wrap(values), weights, True, max(rank or most, 1))
@@ -78,7 +79,7 @@ def fit_imputer(X: Storage, weights: Floats | None, least_rank: int) -> tuple[Im
         imputer = Imputer(total.means[0], pca.scales(total, True), loadings, noise, share_seen)
         before = values[missing]
         imputer.overwrite(values, missing)
-        changes = (values[missing] - before) / imputer.scale[missing.nonzero()[1]]
+        changes = (values[missing] - before) / imputer.scale[gap_columns]
         if np.abs(changes).max(initial=0) < IMPUTATION_CHANGE:
             break
     return imputer, wrap(values)

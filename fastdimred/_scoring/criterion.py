@@ -17,9 +17,7 @@ class Needs(Enum):
     LABELS = auto()  # the predicted class of each validation row
     CLASS_SCORES = auto()  # whose order matters, and not their scale
     LOG_PROBABILITIES = auto()  # class scores that are log-probabilities, up to a constant a row
-    DECISIONS = (
-        auto()
-    )  # class scores that are the `decision_function`, once centred if it is of odds
+    DECISIONS = auto()  # class scores that are the `decision_function`, once centred if of odds
     LIKELIHOOD = auto()  # its maximum on the training rows
     TRAINING_RSS = auto()  # of ordinary least squares
     CLASS_SCATTER = auto()  # within and between the classes of the training rows

@@ -65,6 +65,10 @@ class Names(NamedTuple):
     def column(self, position: int) -> str:
         return f"x{position}" if self.columns is None else str(self.columns[position])
 
+    def first(self, count: int) -> list[str]:
+        """Of that many columns, each under its own name."""
+        return list(map(self.column, range(count)))
+
     def changes(self, move: "Move | Step") -> list[str]:
         signed = ("+", move.added), ("-", move.removed)
         return [f"{sign} {name}" for sign, columns in signed for name in self.of(columns)]

@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from fastdimred._api.options import require
+from fastdimred._search.results import Names
 from fastdimred._types import Floats, is_count
 
 LONGEST_NAME, LONGEST_CLASS = 36, 20  # characters
@@ -36,7 +37,7 @@ def input_names(model: Any, whole: Any, own: Sequence[Any] | None) -> list[str]:
         and all(hasattr(s, "get_feature_names_out") for s in whole[:-1])
     ):
         own = whole[:-1].get_feature_names_out()
-    return [f"x{j}" for j in range(model.n_features_in_)] if own is None else list(map(str, own))
+    return Names(own).first(model.n_features_in_ if own is None else len(own))
 
 
 def check_top(top: Any) -> None:

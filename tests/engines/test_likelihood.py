@@ -83,22 +83,13 @@ def lanes(request, monkeypatch):
 @pytest.mark.parametrize("criterion", ["aic", "bic"])
 @pytest.mark.parametrize("direction", ["forward", "backward", "both"])
 @pytest.mark.parametrize("name", ["birthwt_logistic", "epil_poisson", "pbc_cox"])
-def test_r_step(name, direction, criterion, table_path, reference):
+def test_r_step(name, direction, criterion, table_path, reference, assert_is_r_step):
     answer, (table, family) = reference(f"{name}_step"), name.split("_")
     target = ["time", "status"] if family == "cox" else answer["target"]
     rows = pd.read_csv(table_path(table)).dropna(subset=answer["columns"])
     run, X, y = answer["runs"][f"{criterion} {direction}"], rows[answer["columns"]], rows[target]
     model = model_of(family, criterion=criterion, direction=direction).fit(X, y)
-    assert [step.move for step in model.path_] == run["moves"]
-    assert_allclose(model.path_["score"], run["values"], rtol=1e-9)
-    with pytest.warns(UserWarning, match="training rows"):
-        summary = model.summary(X, y)
-    found = {row["term"].replace("=", "").lower(): row for row in summary}
-    assert len(found) == len(run["names"])
-    for term, coef, error in zip(run["names"], run["coef"], run["se"], strict=True):
-        row = found[term.lower()]
-        assert_allclose([row["coef"], row["std_error"]], [coef, error], rtol=1e-6)
-    assert_allclose(model.summary()["coef"], summary["coef"], rtol=1e-8)
+    assert_is_r_step(model, X, y, run, score_rtol=1e-9, coef_rtol=1e-6)
 
 
 @pytest.mark.usefixtures("lanes", "twin")

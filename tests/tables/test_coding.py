@@ -318,20 +318,11 @@ def test_hundreds_of_levels_do_not_make_x_dense(dummies):
 
 @pytest.mark.parametrize("criterion", ["aic", "bic"])
 @pytest.mark.parametrize("direction", ["forward", "backward", "both"])
-def test_r_step_with_factors(table_path, reference, criterion, direction):
+def test_r_step_with_factors(table_path, reference, criterion, direction, assert_is_r_step):
     answer, cars = reference("cars93_linear_step"), pd.read_csv(table_path("cars93"))
     run, X, y = answer["runs"][f"{criterion} {direction}"], cars[answer["columns"]], cars["Price"]
     model = SubsetRegressor(criterion=criterion, direction=direction).fit(X, y)
-    assert [step.move for step in model.path_] == run["moves"]
-    assert_allclose(model.path_["score"], run["values"], rtol=1e-10)
-    with pytest.warns(UserWarning, match="training rows"):
-        summary = model.summary(X, y)
-    rows = {row["term"].replace("=", "").lower(): row for row in summary}
-    assert len(rows) == len(run["names"])
-    for name, coef, error in zip(run["names"], run["coef"], run["se"], strict=True):
-        row = rows[name.lower()]
-        assert_allclose([row["coef"], row["std_error"]], [coef, error], rtol=1e-8)
-    assert_allclose(model.summary()["coef"], summary["coef"], rtol=1e-8)
+    assert_is_r_step(model, X, y, run, score_rtol=1e-10, coef_rtol=1e-8)
 
 
 def test_a_summary_on_rows_that_lack_a_level():

@@ -17,10 +17,7 @@ from fastdimred._types import Floats, Indices
 UNKNOWN = -1  # the code of a level that the fit did not see
 # Text that can only mean a missing value. "NA", "None" and "-" are also levels in real tables.
 MISSING_TEXT = frozenset({"", "n/a", "#n/a", "nan", "null"})
-ID_SHARE, ID_LEAST = (
-    0.95,
-    10,
-)  # text is an ID with so many distinct values: for each row, and in all
+ID_SHARE, ID_LEAST = 0.95, 10  # text is an ID with so many distinct values: a row, and in all
 MOST_AMOUNTS = 20  # "10 mg" may be a level; more distinct values than this are measurements
 # Text that may stand for a missing number, and so says nothing of what the column holds.
 _PLACEHOLDERS = frozenset({"na", "n.a.", "nd", "-", "--", "?", ".", "none", "missing", "unknown"})

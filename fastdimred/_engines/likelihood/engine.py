@@ -46,8 +46,7 @@ class ValidatedEngine(PredictingEngine):
         return NEWTON_TOLERANCE * np.maximum(self.class_tie(moves) / CLASS_TIE, LEAST_LOGIT) ** 2
 
     def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
-        move = Moves(np.concatenate([leaving, joining])[None], len(leaving))
-        self._fits.move(joining, leaving, self._tolerances(move))
+        self._fits.move(joining, leaving, self._tolerances)
 
     def outputs(self, moves: Moves) -> Predictions:
         fits, bounds = self._fits, self.held_out.split_bounds
@@ -76,7 +75,11 @@ class DevianceEngine(Engine):
         super().__init__(problem)
         self._fits, self._model, self.name = Fits(problem, model), model, _name(model)
         self._ranks, self._n_features, self._has_warned = ranks, n_features, False
-        self._fits.move(NO_COLUMNS, NO_COLUMNS, np.array([DEVIANCE_TOLERANCE]))
+        self._fits.move(NO_COLUMNS, NO_COLUMNS, self._tolerances)
+
+    @staticmethod
+    def _tolerances(moves: Moves) -> Floats:
+        return np.full(len(moves), DEVIANCE_TOLERANCE)
 
     def _scores(self, losses: Floats, ranks: Floats) -> Floats:
         criterion, family, sample = (
@@ -92,7 +95,7 @@ class DevianceEngine(Engine):
 
     def apply(self, joining: Indices, leaving: Indices = NO_COLUMNS) -> None:
         self._ranks.apply(joining, leaving)
-        self._fits.move(joining, leaving, np.array([DEVIANCE_TOLERANCE]))
+        self._fits.move(joining, leaving, self._tolerances)
 
     def fold_scores(self) -> Floats:
         (fit,), subset = self._fits.splits, self._fits.subset
@@ -116,8 +119,8 @@ class DevianceEngine(Engine):
             ranks = np.concatenate(list(self._ranks.scores(batch)))
             scores, new = np.full(len(batch), UNAVAILABLE), ranks > UNAVAILABLE
             if new.any():
-                tolerances = np.full(np.count_nonzero(new), DEVIANCE_TOLERANCE)
-                (losses,) = self._fits.try_moves(batch[new], tolerances, "losses")
+                tried = batch[new]
+                (losses,) = self._fits.try_moves(tried, self._tolerances(tried), "losses")
                 scores[new] = self._scores(losses[:, 0], ranks[new])
             yield scores
 

@@ -1,5 +1,6 @@
 """A likelihood model's fit on each split, and what moves would make of it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,9 +129,11 @@ class Fits(ColumnReader):
             for fit in self.splits
         ]
 
-    def move(self, joining: Indices, leaving: Indices, tolerance: Floats) -> None:
+    def move(
+        self, joining: Indices, leaving: Indices, tolerances: Callable[[Moves], Floats]
+    ) -> None:
         move = Moves(np.concatenate([leaving, joining])[None], len(leaving))
-        found = self.try_moves(move, tolerance, "coefficients")
+        found = self.try_moves(move, tolerances(move), "coefficients")
         stays = np.ones(len(self._selected) + len(joining), bool)
         stays[self._place[leaving]] = False
         for fit, coefficients in zip(self.splits, found, strict=True):

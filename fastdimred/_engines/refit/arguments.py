@@ -10,7 +10,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from fastdimred._types import Indices
+from fastdimred._engines.protocol import Problem
+from fastdimred._types import Floats, Indices
 
 # The fit parameters of LightGBM, XGBoost, CatBoost and scikit-learn that hold other rows of X.
 OTHER_ROWS = "eval_set", "eval_X", "X_val"
@@ -28,8 +29,10 @@ def allows_nan(estimator: Any) -> bool:
     return get_tags(estimator).input_tags.allow_nan or bool(_parts(estimator))
 
 
-def ignores_names(estimator: Any) -> bool:
-    """Whether it is all scikit-learn's own, with no parameter that could pick a column by name."""
+def ignores_names(estimator: Any, problem: Problem) -> bool:
+    """Whether it is all scikit-learn's own, and no parameter or scorer could ask for a name."""
+    if problem.target.routed or callable(problem.scorer.scoring):
+        return False
     values = [v for key, v in estimator.get_params().items() if key.split("__")[-1] != "steps"]
     return all(
         value is None
@@ -52,6 +55,10 @@ def weight_parameters(estimator: Any) -> list[str]:
         return []
     inner = getattr(estimator, "regressor", None) or getattr(estimator, "estimator", None)
     return weight_parameters(inner) if isinstance(inner, Pipeline) else ["sample_weight"]
+
+
+def weight_arguments(estimator: Any, weights: Floats | None) -> dict[str, Floats]:
+    return {} if weights is None else dict.fromkeys(weight_parameters(estimator), weights)
 
 
 def _names_weights(estimator: Any) -> bool:

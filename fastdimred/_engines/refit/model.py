@@ -18,7 +18,7 @@ from fastdimred._engines.protocol import EngineMaker, Model, Plan, Problem
 from fastdimred._engines.refit.arguments import (
     Narrowing,
     ignores_names,
-    weight_parameters,
+    weight_arguments,
 )
 from fastdimred._engines.refit.engine import RefitEngine
 from fastdimred._engines.refit.forecast import Forecast
@@ -108,13 +108,13 @@ class _Trials:
         else:
             self._origin, self._owners, target = target.origin, table.columns.owners, target.source
             # scikit-learn's own estimators check a frame at every fit, which can double the time.
-            plain = ignores_names(estimator) and not (target.routed or callable(scorer.scoring))
+            plain = ignores_names(estimator, problem)
             natives, labels = table.natives(as_array=plain), table.columns.labels
         routed, weighted = target.routed or {}, target.weights is not None
         self._narrowing = Narrowing(estimator, labels, natives[0].shape[1])
         self._n_targets = 1 if target.y is None else target.y.size // len(target.y)
         self._reads_predictions = scorer.reads_predictions and target.y is not None
-        weights = dict.fromkeys(weight_parameters(estimator) if weighted else [], target.weights)
+        weights = weight_arguments(estimator, target.weights)
         self._trial = Trial(
             estimator, natives[0], natives[1] if natives[1:] else None, None, target.y, (), False,
             own_score if scorer.scoring is None else check_scoring(estimator, scorer.scoring),

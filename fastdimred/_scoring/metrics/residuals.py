@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from fastdimred._data.summaries.medians import SortedColumns
+from fastdimred._data.summaries.medians import medians
 from fastdimred._scoring.criterion import Needs
 from fastdimred._scoring.metrics.metric import Metric, by_chunks, skill
 from fastdimred._scoring.target import Target
@@ -50,11 +50,9 @@ class AbsoluteErrorSkill(AbsoluteError):
 
     def __init__(self, held_out: HeldOut) -> None:
         super().__init__(held_out)
-        medians = [
-            _weighted_medians(self.truth[:, rows], self.weights[rows]) for rows in self.folds
-        ]
+        centres = [medians(self.truth[:, rows], self.weights[rows]) for rows in self.folds]
         self._null = super().by_fold(
-            self.truth - np.transpose(medians).repeat(held_out.fold_sizes, 1)
+            self.truth - np.transpose(centres).repeat(held_out.fold_sizes, 1)
         )
 
     def by_fold(self, residuals: Floats) -> Floats:
@@ -156,9 +154,5 @@ class MedianError(_OfResiduals):
                     / 2
                 )
             else:
-                found.append(_weighted_medians(sizes[:, rows], self.weights[rows]))
+                found.append(medians(sizes[:, rows], self.weights[rows]))
         return np.transpose(found).reshape(*residuals.shape[:2], -1)
-
-
-def _weighted_medians(values: Floats, weights: Floats) -> Floats:
-    return SortedColumns(values).medians(weights)
